@@ -1,0 +1,36 @@
+"""What a pipeline author wires."""
+
+from typing import TYPE_CHECKING
+
+from tfx_bridge._lazy import lazy_exports, require_tfx
+
+require_tfx(__name__)
+
+__all__ = [
+    "Evaluator",
+    "GroupExamples",
+    "Trainer",
+    "TransformedExampleBridge",
+    "Tuner",
+    "latest_bundle",
+]
+
+if TYPE_CHECKING:
+    from tfx_bridge.components.bridge import TransformedExampleBridge
+    from tfx_bridge.components.evaluator import Evaluator
+    from tfx_bridge.components.group_examples import GroupExamples
+    from tfx_bridge.components.resolvers import latest_bundle
+    from tfx_bridge.components.trainer import Trainer
+    from tfx_bridge.components.tuner import Tuner
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "Evaluator": "evaluator",
+        "GroupExamples": "group_examples",
+        "Trainer": "trainer",
+        "TransformedExampleBridge": "bridge",
+        "Tuner": "tuner",
+        "latest_bundle": "resolvers",
+    },
+)

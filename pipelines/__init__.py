@@ -1,0 +1,1 @@
+"""Runnable pipelines, their module files and the command line."""

@@ -1,0 +1,55 @@
+"""Packaging. Three folders at the top of the repository are mapped into the one package."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+MAPPED_FOLDERS = ("components", "executors", "pipelines")
+
+package_dir = {"tfx_bridge": "src/tfx_bridge"}
+packages = find_packages(str(ROOT / "src"), include=["tfx_bridge", "tfx_bridge.*"])
+for folder in MAPPED_FOLDERS:
+    package = f"tfx_bridge.{folder}"
+    package_dir[package] = folder
+    packages += [package, *(f"{package}.{name}" for name in find_packages(str(ROOT / folder)))]
+
+init_source = (ROOT / "src/tfx_bridge/__init__.py").read_text(encoding="utf-8")
+
+setup(
+    name="tfx-bridge",
+    version=re.findall(r'^__version__ = "(.+)"$', init_source, re.MULTILINE)[0],
+    description="TFX components for labels and statistics that exist only after Transform",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    package_dir=package_dir,
+    packages=packages,
+    package_data={"": ["py.typed", "*.pyi", "*.jinja", "*.css", "*.js"]},
+    install_requires=["numpy>=1.23", "tensorflow>=2.16"],
+    extras_require={
+        "tfx": [
+            "tfx>=1.16,<1.22",
+            "apache-beam",
+            "ml-metadata",
+            "tensorflow-model-analysis",
+            "tensorflow-transform",
+            "jinja2>=3.1",
+            "keras>=3",
+            "keras-tuner",
+            "pandas",
+            "scikit-learn",
+            # TFX needs these and does not say so. The last three build the wheel of a module file.
+            "dill",
+            "tensorboard",
+            "pip",
+            "setuptools<80",
+            "wheel",
+        ],
+        "kfp": ["kfp>=2.5", "kfp-pipeline-spec"],
+        "dev": ["mypy", "pytest", "ruff", "types-protobuf", "types-PyYAML"],
+    },
+    entry_points={"console_scripts": ["tfx-bridge = tfx_bridge.pipelines.cli:main"]},
+)

@@ -1,0 +1,26 @@
+"""TFX components for labels and statistics that exist only after Transform."""
+
+from typing import TYPE_CHECKING
+
+from tfx_bridge._lazy import lazy_exports
+
+__version__ = "0.1.0"
+__all__ = ["Bundle", "LabelTransform", "SavedDataset", "TransformBundle", "load_metrics"]
+
+if TYPE_CHECKING:
+    from tfx_bridge.artifacts.bundle import TransformBundle
+    from tfx_bridge.artifacts.dataset import SavedDataset
+    from tfx_bridge.bundle import Bundle
+    from tfx_bridge.labels import LabelTransform
+    from tfx_bridge.report import load_metrics
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "Bundle": "bundle",
+        "LabelTransform": "labels",
+        "SavedDataset": "artifacts.dataset",
+        "TransformBundle": "artifacts.bundle",
+        "load_metrics": "report",
+    },
+)

@@ -1,0 +1,1 @@
+"""TFX artifact types. TFX imports each by its type name, so `tfx_bridge` exports them."""

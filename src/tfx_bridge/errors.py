@@ -1,0 +1,25 @@
+"""The error for bad input, and how to find it again after Beam or TFX has wrapped it."""
+
+import re
+
+
+class BridgeError(ValueError):
+    """Bad input or configuration. The message names the cause and the fix."""
+
+
+def root_message(error: BaseException) -> str | None:
+    """Returns the text of the BridgeError behind `error`, or None if there is none."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, BridgeError):
+            return _without_beam_stage(str(cause))
+        # Between processes an error travels as the text of its traceback.
+        quoted = re.findall(r"^[\w.]*BridgeError: (.+)$", str(cause), re.MULTILINE)
+        if quoted:
+            return _without_beam_stage(quoted[-1])
+        cause = cause.__cause__ or cause.__context__
+    return None
+
+
+def _without_beam_stage(message: str) -> str:
+    return re.sub(r" \[while running '.*'\]$", "", message)

@@ -1,0 +1,1 @@
+"""Code generated from the sources in proto/ by scripts/generate-protos."""

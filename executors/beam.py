@@ -1,0 +1,24 @@
+"""The base of every executor of ours that runs a Beam pipeline."""
+
+import copy
+
+from tfx_bridge.beam_setup import SKIP_SDIST, complete_beam_args
+from tfx_bridge.compat.beam import BaseBeamExecutor
+
+
+class BeamExecutor(BaseBeamExecutor):
+    """Starts at once on one machine, and ships this package to remote workers.
+
+    To combine it with a stock executor, list it first: `class Executor(BeamExecutor, Stock)`.
+    As in stock TFX, append `--extra_package=WHEEL` to `_beam_pipeline_args` to ship user code.
+    """
+
+    def __init__(self, context: BaseBeamExecutor.Context | None = None) -> None:
+        if isinstance(context, BaseBeamExecutor.Context) and context.beam_pipeline_args:
+            context = copy.copy(context)
+            # In front, so that the user's own image wins.
+            context.beam_pipeline_args = [SKIP_SDIST, *context.beam_pipeline_args]
+        super().__init__(context)
+        self._beam_pipeline_args: list[str]
+        if self._make_beam_pipeline_fn is None:
+            self._beam_pipeline_args = complete_beam_args(self._beam_pipeline_args)

@@ -1,6 +1,10 @@
 """The error for bad input, and how to find it again after Beam or TFX has wrapped it."""
 
+import difflib
 import re
+from collections.abc import Iterable
+
+_MOST_NAMES_SHOWN = 50
 
 
 class BridgeError(ValueError):
@@ -23,3 +27,14 @@ def root_message(error: BaseException) -> str | None:
 
 def _without_beam_stage(message: str) -> str:
     return re.sub(r" \[while running '.*'\]$", "", message)
+
+
+def unknown_name(what: str, name: str, kind: str, valid: Iterable[str]) -> BridgeError:
+    """Returns the error for a misspelled name, listing the valid ones, likeliest first."""
+    names = sorted(set(valid))
+    close = difflib.get_close_matches(name, names, n=3)
+    shown = [*close, *(other for other in names if other not in close)][:_MOST_NAMES_SHOWN]
+    listing = ", ".join(map(repr, shown)) or "none"
+    if len(names) > len(shown):
+        listing += f" and {len(names) - len(shown)} more"
+    return BridgeError(f"{what} is {name!r}, which is not among the {kind}: {listing}.")

@@ -1,0 +1,226 @@
+"""Reads labels from features, in TensorFlow ops. Bridge, Trainer and Evaluator all use this.
+
+A *position* is one thing to be predicted: a row's class, a token, a pixel. `P` below stands for
+a row's positions: no axis for a scalar label, `T` for a sequence, `H, W` for an image.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.labels import vocabulary
+from tfx_bridge.labels.transform import LabelTransform
+
+_ABSENT = -1
+
+
+class LabelBatch(NamedTuple):
+    """The labels of a batch of `B` rows.
+
+    Attributes:
+        values: For "one_hot", int64 ids `[B, P]`, with `ignore_id` (else 0) where the mask is 0.
+            For "multi_hot", int64 ids `[B, P, L]`, padded with -1. For "identity", float32
+            `[B, P]` or `[B, P, K]`.
+        mask: float32 `[B, P]`: 0 where a position is ignored, padded or unknown.
+        unknown: bool, shaped like `values`: a value that should count but is no valid label.
+        source: The feature's own values, shaped like `values`, for error messages.
+    """
+
+    values: tf.Tensor
+    mask: tf.Tensor
+    unknown: tf.Tensor
+    source: tf.Tensor
+
+
+def read_labels(label: LabelTransform, features: Mapping[str, Any]) -> LabelBatch:
+    """Reads a batch's labels. Unknown ones are masked and flagged: see `assert_known`."""
+    source, present = densify(features[label.key])
+    is_ragged = not isinstance(features[label.key], tf.Tensor)
+    if label.shape:
+        source, present = (_unflatten(label, tensor, 1) for tensor in (source, present))
+    elif label.encoding == "one_hot" and source.shape.rank > 1 and source.shape[-1] == 1:
+        source, present = source[..., 0], present[..., 0]
+    elif label.encoding == "multi_hot" and source.shape.rank == 1:
+        source, present = source[:, None], present[:, None]
+
+    values, counted, valid = _interpret(label, source, present)
+    rank = source.shape.rank
+    weights = None if label.mask_key is None else _read_mask(label, features, source, is_ragged)
+    if label.encoding == "multi_hot":
+        rank -= 1
+    elif label.encoding == "identity" and not is_ragged and label.ignore_id is None:
+        # The last axis holds one position's several targets, unless the mask tells them apart.
+        rank = max(1, rank - 1, 0 if weights is None else weights.shape.rank)
+
+    mask = tf.ones(tf.shape(source)[:rank])
+    if weights is not None:
+        mask *= align_leading(weights, rank)
+    counted &= align_leading(mask != 0, source.shape.rank)
+    usable = counted & valid
+    if label.encoding == "multi_hot":
+        values = tf.where(usable, values, tf.constant(_ABSENT, tf.int64))
+    else:
+        whole = usable if rank == source.shape.rank else tf.reduce_all(usable, axis=-1)
+        mask *= tf.cast(whole, tf.float32)
+        values = tf.where(usable, values, tf.cast(label.ignore_id or 0, values.dtype))
+    mask = tf.ensure_shape(mask, source.shape[:rank])
+    return LabelBatch(values, mask, counted & ~valid, source)
+
+
+def dense_labels(label: LabelTransform, batch: LabelBatch) -> tf.Tensor:
+    """Returns float32 `[B, P, depth]`, with zeros at positions that do not count."""
+    if label.encoding == "identity":
+        return batch.values
+    if label.depth is None:
+        raise BridgeError(
+            f"Label {label.key!r} has no depth yet. Use bundle.label_transform, which has it "
+            "from the vocabulary or the schema, or set depth=."
+        )
+    if label.encoding == "one_hot":
+        absent = tf.constant(_ABSENT, tf.int64)
+        return tf.one_hot(tf.where(batch.mask != 0, batch.values, absent), label.depth)
+    slots = tf.where(batch.values != _ABSENT)
+    cells = tf.concat([slots[:, :-1], tf.gather_nd(batch.values, slots)[:, None]], axis=1)
+    shape = tf.concat([tf.shape(batch.mask, tf.int64), [label.depth]], axis=0)
+    dense = tf.minimum(tf.scatter_nd(cells, tf.ones(tf.shape(cells)[:1]), shape), 1.0)
+    return tf.ensure_shape(dense, batch.mask.shape.concatenate([label.depth]))
+
+
+def encode(label: LabelTransform, tensor: Any) -> tf.Tensor:
+    """Implements `LabelTransform.encode`."""
+    source, present = densify(tensor)
+    if label.shape and tuple(source.shape[-len(label.shape) :]) != label.shape:
+        source, present = (_unflatten(label, t, source.shape.rank - 1) for t in (source, present))
+    elif label.encoding == "one_hot" and source.shape.rank > 1 and source.shape[-1] == 1:
+        source, present = (t if label.shape else t[..., 0] for t in (source, present))
+    elif label.encoding == "multi_hot" and source.shape.rank == 0:
+        source, present = source[None], present[None]
+    values, counted, valid = _interpret(label, source, present)
+    filler = 0 if label.encoding == "identity" else _ABSENT
+    values = tf.where(counted & valid, values, tf.cast(filler, values.dtype))
+    positions = tf.reduce_max(values, axis=-1) if label.encoding == "multi_hot" else values
+    batch = LabelBatch(values, tf.ones_like(positions, tf.float32), counted & ~valid, source)
+    return dense_labels(label, assert_known(label, batch))
+
+
+def assert_known(label: LabelTransform, batch: LabelBatch) -> LabelBatch:
+    """Fails on an unknown label unless `on_unknown="skip"`. Use the batch that it returns."""
+    if label.on_unknown == "skip":
+        return batch
+    offenders = tf.reshape(batch.source, [-1])[tf.reshape(batch.unknown, [-1])]
+    if tf.executing_eagerly():
+        if len(offenders):
+            raise unknown_label_error(label, offenders.numpy()[0])
+        return batch
+    message = str(unknown_label_error(label, "shown below"))
+    with tf.control_dependencies([tf.Assert(tf.size(offenders) == 0, [message, offenders[:1]])]):
+        return batch._replace(values=tf.identity(batch.values), mask=tf.identity(batch.mask))
+
+
+def unknown_label_error(label: LabelTransform, value: Any) -> BridgeError:
+    skip = 'set on_unknown="skip" to count such labels and leave them out'
+    if isinstance(value, bytes):
+        return BridgeError(
+            f"Label {label.key!r} has the value {value.decode('utf-8', 'backslashreplace')!r}, "
+            f"which is not in vocabulary {label.vocabulary!r} (depth {label.depth}). "
+            f"Set num_oov_buckets if the model has such classes, or {skip}."
+        )
+    if label.encoding == "identity" and label.vocabulary is None:
+        return BridgeError(
+            f"Label {label.key!r} has the value {value}, which is not finite. Mend it, or {skip}."
+        )
+    valid = "ids are whole numbers from 0"
+    if label.depth is not None:
+        valid = f"depth is {label.depth}, so ids run from 0 to {label.depth - 1}"
+    return BridgeError(
+        f"Label {label.key!r} has the value {value}, but {valid}. Correct depth, id_offset or "
+        f"num_oov_buckets; set ignore_id if this is padding; or {skip}."
+    )
+
+
+def densify(tensor: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns `tensor` padded to a dense one, and where it really has values."""
+    if isinstance(tensor, tf.RaggedTensor):
+        return tensor.to_tensor(), tf.ones_like(tensor, tf.bool).to_tensor()
+    if isinstance(tensor, tf.SparseTensor):
+        tensor = tf.sparse.reorder(tensor)
+        present = tensor.with_values(tf.ones_like(tensor.values, tf.bool))
+        return tf.sparse.to_dense(tensor), tf.sparse.to_dense(present)
+    tensor = tf.convert_to_tensor(tensor)
+    return tensor, tf.ones_like(tensor, tf.bool)
+
+
+def align_leading(tensor: tf.Tensor, rank: int) -> tf.Tensor:
+    """Appends axes of size 1, so that a value for each row broadcasts over the row."""
+    return tensor[(..., *[None] * (rank - tensor.shape.rank))]
+
+
+def fit_positions(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """Crops or zero-pads `tensor` to the sizes of the leading axes of `like`."""
+    sizes = tf.shape(like)[: tensor.shape.rank]
+    padded = tf.pad(
+        tensor, [[0, gap] for gap in tf.unstack(tf.maximum(sizes - tf.shape(tensor), 0))]
+    )
+    return tf.slice(padded, [0] * tensor.shape.rank, sizes)
+
+
+def _interpret(
+    label: LabelTransform, source: tf.Tensor, present: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns the values as numbers, which of them should count, and which are valid labels."""
+    if source.dtype == tf.string:
+        values = vocabulary.lookup(label, source)
+        # Transform keeps the empty string out of vocabularies, and pads strings with it.
+        ignored = source == "" if label.ignore_id is not None else ~present
+        if label.ignore_id is not None:
+            ignored |= (values == label.ignore_id) & (values >= 0)
+        valid = values >= 0
+    else:
+        values = source if source.dtype.is_floating else tf.cast(source, tf.int64)
+        ignored = ~present if label.ignore_id is None else values == label.ignore_id
+        valid = tf.math.is_finite(values) if source.dtype.is_floating else tf.ones_like(present)
+
+    if label.encoding != "identity" or label.vocabulary is not None:
+        ids = tf.cast(values, tf.int64)
+        valid &= (tf.cast(ids, values.dtype) == values) & (ids >= 0)
+        if label.depth is not None:
+            valid &= ids < label.depth
+        values = ids
+    if label.encoding == "identity":
+        values = tf.cast(values, tf.float32)
+    return values, present & ~ignored, valid
+
+
+def _unflatten(label: LabelTransform, tensor: tf.Tensor, leading_axes: int) -> tf.Tensor:
+    shape = list(label.shape or ())
+    leading = tf.shape(tensor)[:leading_axes]
+    size = tf.reduce_prod(tf.shape(tensor)[leading_axes:])
+    message = f"Label {label.key!r} needs {math.prod(shape)} values a row for shape={label.shape}"
+    with tf.control_dependencies([tf.Assert(size == math.prod(shape), [message, size])]):
+        reshaped = tf.reshape(tensor, tf.concat([leading, shape], axis=0))
+    return tf.ensure_shape(reshaped, tensor.shape[:leading_axes].concatenate(shape))
+
+
+def _read_mask(
+    label: LabelTransform, features: Mapping[str, Any], source: tf.Tensor, is_ragged: bool
+) -> tf.Tensor:
+    """Returns the mask feature as float32, shaped like some leading axes of the label."""
+    feature = features[str(label.mask_key)]
+    mask = tf.cast(densify(feature)[0], tf.float32)
+    if mask.shape.rank > 1 and mask.shape[-1] == 1:
+        mask = mask[..., 0]
+    if label.shape and mask.shape.rank == 2 and mask.shape[1] in (None, math.prod(label.shape)):
+        mask = _unflatten(dataclasses.replace(label, key=f"{label.key}'s mask"), mask, 1)
+    positions = source.shape[:-1] if label.encoding == "multi_hot" else source.shape
+    fits = mask.shape[1:].is_compatible_with(positions[1 : mask.shape.rank])
+    can_be_padded = is_ragged or not isinstance(feature, tf.Tensor)
+    if mask.shape.rank > positions.rank or not (fits or can_be_padded):
+        raise BridgeError(
+            f"The mask {label.mask_key!r} has shape {mask.shape[1:]} in each row, but label "
+            f"{label.key!r} has positions of shape {positions[1:]}. They must match."
+        )
+    return fit_positions(mask, source)

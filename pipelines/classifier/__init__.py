@@ -1,0 +1,1 @@
+"""A tuned classifier for a table with imbalanced string labels."""

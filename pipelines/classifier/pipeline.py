@@ -1,0 +1,125 @@
+"""A table, Transform, Bridge, Tuner, Trainer, Evaluator, Pusher."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from tensorflow_model_analysis.proto import config_pb2
+from tfx import v1 as tfx
+
+from tfx_bridge.components import Evaluator, Trainer, TransformedExampleBridge, Tuner
+from tfx_bridge.pipelines import stock, training
+from tfx_bridge.pipelines.classifier import features, model
+from tfx_bridge.pipelines.classifier.data import LabelledRows
+from tfx_bridge.pipelines.locations import Locations
+
+# Only these reach the Tuner and the Trainer, so that a new threshold does not defeat their cache.
+_TRAINING_OPTIONS = ("trials", "epochs", "max_steps_per_epoch", "batch_size", "seed")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The length of the search, and what it takes to be blessed.
+
+    Attributes:
+        name: The pipeline's name. Baselines are looked for under the same name only.
+        slice_features: Raw features to report each value of.
+        min_macro_f1: The lowest macro F1 that is blessed.
+        baseline: Whether to score the latest blessed model too.
+        baseline_tolerance: By how much macro F1 may fall short of the baseline's. None shows the
+            baseline without holding the model to it.
+    """
+
+    name: str = "classifier"
+    trials: int = 4
+    epochs: int = 30
+    max_steps_per_epoch: int = 250
+    batch_size: int = 32
+    seed: int = 0
+    slice_features: tuple[str, ...] = ()
+    min_macro_f1: float = 0.0
+    baseline: bool = True
+    baseline_tolerance: float | None = 0.02
+
+    @classmethod
+    def for_data(cls, rows: LabelledRows, **changes: Any) -> "Options":
+        """Options under which only a model that beats the majority class is blessed."""
+        from_data = {
+            # A model for other columns or classes cannot be a baseline.
+            "name": f"classifier-{rows.task}",
+            "slice_features": rows.slice_features,
+            # Bounds are inclusive, and a model that always gives one answer must fail.
+            "min_macro_f1": rows.majority_scores()[1] + 1e-6,
+        }
+        return cls(**{**from_data, **changes})
+
+
+def create_pipeline(
+    locations: Locations, options: Options, beam_pipeline_args: Sequence[str] | None = None
+) -> Any:
+    """Returns the pipeline, for any runner. Building it reads and writes no data."""
+    # Without fixed shapes, a request may leave out a column that training always had.
+    example_gen, statistics_gen, schema_gen = stock.example_nodes(locations, fixed_shapes=False)
+    transform = tfx.components.Transform(
+        examples=example_gen.outputs["examples"],
+        schema=schema_gen.outputs["schema"],
+        preprocessing_fn=f"{features.__name__}.preprocessing_fn",
+        custom_config=stock.code_version(features),
+        disable_analyzer_cache=True,
+    )
+    bridge = TransformedExampleBridge.from_transform(transform, label_transform=features.LABELS)
+    shared = {
+        "bundle": bridge.outputs["bundle"],
+        "eval_args": tfx.proto.EvalArgs(splits=["validation"]),
+        "custom_config": {name: getattr(options, name) for name in _TRAINING_OPTIONS}
+        | stock.code_version(model, training),
+    }
+    tuner = Tuner(tuner_fn=f"{model.__name__}.tuner_fn", **shared)
+    trainer = Trainer(
+        run_fn=f"{model.__name__}.run_fn",
+        hyperparameters=tuner.outputs["best_hyperparameters"],
+        **shared,
+    )
+    baseline = stock.latest_blessed_model() if options.baseline else None
+    evaluator = Evaluator(
+        examples=example_gen.outputs["examples"],
+        bundle=bridge.outputs["bundle"],
+        model=trainer.outputs["model"],
+        baseline_model=baseline.outputs["model"] if baseline else None,
+        eval_config=eval_config(options),
+    )
+    pusher = stock.pusher(options.name, locations, trainer, evaluator)
+    nodes = [example_gen, statistics_gen, schema_gen, transform, bridge, tuner, trainer, baseline]
+    return stock.pipeline(options.name, locations, [*nodes, evaluator, pusher], beam_pipeline_args)
+
+
+def eval_config(options: Options) -> config_pb2.EvalConfig:
+    threshold = config_pb2.MetricThreshold()
+    threshold.value_threshold.lower_bound.value = options.min_macro_f1
+    if options.baseline and options.baseline_tolerance is not None:
+        threshold.change_threshold.direction = config_pb2.MetricDirection.HIGHER_IS_BETTER
+        threshold.change_threshold.absolute.value = -options.baseline_tolerance
+    # Only the whole eval split decides: a small slice may lack a class by chance.
+    overall = config_pb2.PerSliceMetricThreshold(
+        slicing_specs=[config_pb2.SlicingSpec()], threshold=threshold
+    )
+    metrics = [
+        config_pb2.MetricConfig(class_name="MacroF1", per_slice_thresholds=[overall]),
+        *(
+            config_pb2.MetricConfig(class_name=name)
+            for name in (
+                "CategoricalAccuracy",
+                "CategoricalCrossentropy",
+                "ExampleCount",
+                "PerClassReport",
+                "TopConfusions",
+                "ExpectedCalibrationError",
+            )
+        ),
+    ]
+    slices = [config_pb2.SlicingSpec(feature_keys=[name]) for name in options.slice_features]
+    return config_pb2.EvalConfig(
+        model_specs=[config_pb2.ModelSpec()],
+        metrics_specs=[config_pb2.MetricsSpec(metrics=metrics)],
+        slicing_specs=[config_pb2.SlicingSpec(), *slices],
+    )

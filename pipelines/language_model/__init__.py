@@ -1,0 +1,1 @@
+"""A next-token LSTM, whose labels exist only after Transform."""

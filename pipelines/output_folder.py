@@ -1,0 +1,86 @@
+"""The folder that `tfx-bridge demo` works in, which later runs come back to."""
+
+import contextlib
+import fcntl
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.pipelines.locations import Locations
+from tfx_bridge.pipelines.records import SPLITS, Records, file_name, short_digest
+
+_GLOB_CHARACTERS = re.compile(r"[*?\[\]\\]")
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    root: Path
+
+    @property
+    def summary(self) -> Path:
+        return self.root / "summary.json"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "demo.log"
+
+    @property
+    def metadata(self) -> Path:
+        return self.root / "metadata.sqlite"
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Creates the folder, and keeps a second demo out of it meanwhile."""
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            lock = (self.root / ".lock").open("w")
+        except OSError as error:
+            raise BridgeError(
+                f"Cannot use {self.root} as the output folder: {error.strerror}. "
+                "Choose another with --output."
+            ) from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BridgeError(
+                    f"Another demo is running in {self.root}. Wait for it, or choose another "
+                    "folder with --output."
+                ) from None
+            yield
+
+    def stage(self, records: Records) -> Locations:
+        """Writes the records unless they are there already, and says where everything goes."""
+        root = self._without_glob_characters()
+        # ExampleGen's cache goes by path, size and time: so name by content, and never rewrite.
+        data = root / "data" / records.digest
+        if not all((data / file_name(split)).exists() for split in SPLITS):
+            records.write(str(data))
+        return Locations(
+            data_root=str(data),
+            pipeline_root=str(root / "artifacts"),
+            serving_root=str(root / "serving"),
+            metadata_path=str(self.metadata),
+        )
+
+    def _without_glob_characters(self) -> Path:
+        """TFX takes `run[1]` for a pattern and finds nothing in it, so it gets a link instead."""
+        if not _GLOB_CHARACTERS.search(str(self.root)):
+            return self.root
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        link = cache / "tfx-bridge" / short_digest(str(self.root))
+        try:
+            link.parent.mkdir(parents=True, exist_ok=True)
+            if not link.is_symlink():
+                link.symlink_to(self.root)
+        except OSError:
+            pass
+        if _GLOB_CHARACTERS.search(str(link)) or link.resolve() != self.root.resolve():
+            raise BridgeError(
+                f"TFX cannot work in {self.root}, whose path has one of * ? [ ] \\, and {link} "
+                "cannot stand in for it. Choose another folder with --output."
+            )
+        return link

@@ -1,0 +1,17 @@
+"""The artifact type for what `tfx_bridge.data` saves."""
+
+from tfx_bridge._lazy import require_tfx
+
+require_tfx("SavedDataset")
+
+from tfx.v1.dsl import Artifact  # noqa: E402
+
+
+class SavedDataset(Artifact):
+    """A dataset or tensors. Pass it to `save_dataset`, `load_dataset` or their tensor twins.
+
+    Saving sets the custom properties `element_spec` and, for a dataset, `row_count`.
+    """
+
+    # Vertex AI imports the class by this name, and refuses custom types that declare PROPERTIES.
+    TYPE_NAME = "tfx_bridge.SavedDataset"

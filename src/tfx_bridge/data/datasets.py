@@ -1,0 +1,152 @@
+"""Saves and loads datasets, a block of rows to a record.
+
+A row is flattened to its *parts*: the dense tensors that its leaves are made of. A part with the
+same shape in every row is stacked as it is; any other is first serialized to a string, row by row.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_bridge.data import rows, specs, store
+from tfx_bridge.data.rows import no_autograph
+from tfx_bridge.errors import BridgeError
+
+_MAX_BLOCK_BYTES = 64 << 20
+_MAX_ROW_BYTES = 2_000_000_000  # A protocol buffer stops at 2 GiB, by aborting the process.
+
+
+def save_dataset(ds: tf.data.Dataset, where: Any) -> None:
+    """Saves a finite dataset to a folder, a KFP artifact or a TFX artifact.
+
+    An earlier save in the same place stays whole until this one is complete, so `ds` may be read
+    from it. An artifact gets `row_count` and `element_spec` in its metadata.
+    """
+    rows.require_dataset(ds, "save_dataset")
+    if rows.is_endless(ds):
+        raise BridgeError(
+            "save_dataset got an infinite dataset. Save it before repeat(), or end it with take()."
+        )
+    row_count = 0
+
+    def records() -> Iterator[bytes]:
+        nonlocal row_count
+        for size, block in _encode(ds).as_numpy_iterator():
+            row_count += int(size)
+            yield from block
+
+    with store.Save(where, "dataset", ds.element_spec) as save:
+        save.write(records())
+        save.commit(row_count)
+
+
+def load_dataset(where: Any) -> tf.data.Dataset:
+    """Opens what `save_dataset` wrote, with the same spec, rows and order, and a known length.
+
+    Every file is checked against the manifest first. The rows are then streamed from disk.
+    """
+    manifest, records = store.open_checked(where, "dataset")
+    spec = specs.from_json(manifest.spec)
+    flat = _decode(records, spec).apply(tf.data.experimental.assert_cardinality(manifest.rows))
+    # A map would infer a spec of its own. This declares the saved one, and costs nothing a row.
+    return tf.data.experimental.from_variant(tf.data.experimental.to_variant(flat), spec)
+
+
+def _leaf_specs(element_spec: Any) -> list[tf.TypeSpec]:
+    return [spec for spec in tf.nest.flatten(element_spec) if spec != rows.NONE_SPEC]
+
+
+def _is_stacked(spec: tf.TypeSpec) -> bool:
+    # TensorFlow's unbatch crashes on rows of no values, so those are serialized too.
+    return rows.is_fixed(spec) and spec.shape.num_elements() > 0
+
+
+def _parts(structure: Any) -> list[Any]:
+    return [part for part in tf.nest.flatten(structure, expand_composites=True) if part is not None]
+
+
+def _encode(ds: tf.data.Dataset) -> tf.data.Dataset:
+    """Gives, for each block, its row count and its records."""
+    leaf_specs = _leaf_specs(ds.element_spec)
+    part_specs = _parts(leaf_specs)
+
+    @no_autograph
+    def to_stackable(*row: Any) -> tuple[tf.Tensor, ...]:
+        return tuple(
+            part if _is_stacked(spec) else _serialize(part)
+            for part, spec in zip(_parts(row), part_specs, strict=True)
+        )
+
+    @no_autograph
+    def to_records(*block: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        parts = _parts(block)
+        size = tf.shape(parts[0])[0]
+
+        def record(start: Any, stop: Any) -> tf.Tensor:
+            return _serialize(tf.stack([_serialize(part[start:stop]) for part in parts]))
+
+        def whole() -> tf.Tensor:
+            return record(0, size)[None]
+
+        def row_by_row() -> tf.Tensor:
+            return tf.map_fn(
+                lambda row: record(row, row + 1), tf.range(size), fn_output_signature=tf.string
+            )
+
+        if all(part.dtype != tf.string for part in parts):
+            return size, whole()
+        return size, tf.cond(rows.byte_size(parts) > _MAX_BLOCK_BYTES, row_by_row, whole)
+
+    if not all(map(_is_stacked, leaf_specs)):
+        ds = ds.map(to_stackable)
+    return ds.batch(rows.rows_per_block(part_specs, if_size_unknown=64)).map(to_records)
+
+
+def _serialize(tensor: tf.Tensor) -> tf.Tensor:
+    message = "save_dataset cannot store a row of over 2 GB. Save smaller batches, or unbatch()."
+    fits = tf.debugging.Assert(rows.byte_size(tensor) <= _MAX_ROW_BYTES, [message])
+    with tf.control_dependencies([fits]):
+        return tf.io.serialize_tensor(tensor)
+
+
+def _decode(records: tf.data.Dataset, element_spec: Any) -> tf.data.Dataset:
+    """Gives each row as a flat tuple of its leaves."""
+    leaf_specs = _leaf_specs(element_spec)
+    part_specs = _parts(leaf_specs)
+
+    @no_autograph
+    def to_block(record: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        stored = [s if _is_stacked(s) else tf.TensorSpec([], tf.string) for s in part_specs]
+        serialized = tf.unstack(tf.io.parse_tensor(record, tf.string), len(stored))
+        return tuple(
+            tf.ensure_shape(tf.io.parse_tensor(part, spec.dtype), [None, *spec.shape])
+            for part, spec in zip(serialized, stored, strict=True)
+        )
+
+    @no_autograph
+    def to_leaves(*stored: tf.Tensor) -> tuple[Any, ...]:
+        parts = [
+            part if _is_stacked(spec) else _parse(part, spec)
+            for part, spec in zip(stored, part_specs, strict=True)
+        ]
+        leaves = tf.nest.pack_sequence_as(leaf_specs, parts, expand_composites=True)
+        return tuple(_as_declared(*pair) for pair in zip(leaves, leaf_specs, strict=True))
+
+    stacked = records.map(to_block).unbatch()
+    return stacked if all(map(_is_stacked, leaf_specs)) else stacked.map(to_leaves)
+
+
+def _parse(serialized: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+    tensor = tf.io.parse_tensor(serialized, spec.dtype)
+    tensor.set_shape(spec.shape)
+    return tensor
+
+
+def _as_declared(leaf: Any, spec: tf.TypeSpec) -> Any:
+    # One row of a ragged matrix looks dense, but tf.data carries it boxed, so that batch() works.
+    if isinstance(spec, tf.RaggedTensorSpec) and spec.ragged_rank == 0:
+        return tf.raw_ops.RaggedTensorToVariant(
+            rt_nested_splits=[], rt_dense_values=leaf, batched_input=False
+        )
+    return leaf

@@ -1,0 +1,122 @@
+"""The manifest of a saved dataset or of saved tensors: what is in the folder, and its checksums."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+from typing import Any
+
+from tfx_bridge.data import places
+from tfx_bridge.errors import BridgeError
+
+FILE_NAME = "manifest.json"
+FORMAT = "tfx_bridge.data"
+VERSION = 1
+SHARD_NAME = re.compile(r"part-[0-9a-f]{16}-\d{5,}\.tfrecord")
+
+
+@dataclasses.dataclass(frozen=True)
+class Shard:
+    name: str
+    bytes: int
+    sha256: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    kind: str  # "dataset" or "tensors"
+    rows: int | None  # None for tensors
+    spec: Any
+    spec_text: str
+    shards: tuple[Shard, ...]
+    tensorflow: str
+
+    def to_json(self) -> str:
+        fields = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(self)}
+        return json.dumps({**fields, "sha256": _checksum(fields)}, indent=1) + "\n"
+
+
+def is_saved(where: Any) -> bool:
+    """Whether `describe` has something to say about this folder."""
+    folder = places.folder_of(where)
+    content = places.read_bytes(os.path.join(folder, FILE_NAME))
+    return _is_plain_save(folder) if content is None else f'"{FORMAT}"'.encode() in content
+
+
+def describe(where: Any) -> dict[str, Any]:
+    """A JSON-ready summary. It checks each file's size, and reads nothing but the manifest."""
+    folder = places.folder_of(where)
+    manifest = read(folder)
+    check_sizes(folder, manifest)
+    return {
+        "kind": manifest.kind,
+        "version": VERSION,
+        "rows": manifest.rows,
+        "spec": manifest.spec_text,
+        "files": len(manifest.shards),
+        "bytes": sum(shard.bytes for shard in manifest.shards),
+        "tensorflow": manifest.tensorflow,
+    }
+
+
+def read(folder: str) -> Manifest:
+    path = os.path.join(folder, FILE_NAME)
+    content = places.read_bytes(path)
+    if content is None:
+        raise BridgeError(_explain_absence(folder))
+    damaged = BridgeError(f"{path} is damaged or was edited. Delete the folder and save again.")
+    try:
+        fields = json.loads(content)
+    except ValueError:
+        raise damaged from None
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise BridgeError(
+            f"{path} was not written by save_dataset or save_tensors. Use another folder."
+        )
+    if isinstance(fields.get("version"), int) and fields["version"] > VERSION:
+        raise BridgeError(
+            f"{folder} is in format version {fields['version']}, and this tfx-bridge reads up to "
+            f"version {VERSION}. Upgrade tfx-bridge."
+        )
+    if fields.pop("sha256", None) != _checksum(fields):
+        raise damaged
+    known = {field.name: fields[field.name] for field in dataclasses.fields(Manifest)}
+    shards = tuple(Shard(**shard) for shard in known.pop("shards"))
+    if not all(SHARD_NAME.fullmatch(shard.name) for shard in shards):
+        raise damaged
+    return Manifest(shards=shards, **known)
+
+
+def check_sizes(folder: str, manifest: Manifest) -> None:
+    for shard in manifest.shards:
+        path = os.path.join(folder, shard.name)
+        size = places.size_of(path)
+        if size != shard.bytes:
+            found = "is missing" if size is None else f"has {size:,} bytes"
+            raise BridgeError(
+                f"{path} {found}, but was written with {shard.bytes:,} bytes. "
+                "Copy the whole folder again, or save again."
+            )
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
+def _is_plain_save(folder: str) -> bool:
+    names = ("dataset_spec.pb", "snapshot.metadata")
+    return any(places.size_of(os.path.join(folder, name)) is not None for name in names)
+
+
+def _explain_absence(folder: str) -> str:
+    if _is_plain_save(folder):
+        return (
+            f"{folder} was written by tf.data.Dataset.save, which keeps no row count or checksum, "
+            "so it cannot be checked. Read it with tf.data.Dataset.load(folder), giving the "
+            "compression it was saved with; save_dataset can then store that."
+        )
+    return (
+        f"Nothing is saved in {folder}: it has no {FILE_NAME}. Either the path is wrong, or "
+        "save_dataset or save_tensors did not write it, or the save did not finish."
+    )

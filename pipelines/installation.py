@@ -12,7 +12,7 @@ from typing import NamedTuple
 Version = tuple[int, ...]
 
 # The release series of each package that goes with each supported release of TFX.
-_SERIES = {
+_SERIES: dict[Version, dict[str, Version]] = {
     (1, 21): {
         "tensorflow": (2, 21),
         "tf-keras": (2, 21),
@@ -34,7 +34,7 @@ _SERIES = {
         "numpy": (1,),
     },
 }
-_NEWEST_PYTHON = {(1, 21): (3, 13), (1, 16): (3, 10)}
+_NEWEST_PYTHON: dict[Version, Version] = {(1, 21): (3, 13), (1, 16): (3, 10)}
 _PLATFORMS = ("Linux x86_64", "Darwin arm64")
 _NEW_GLIBC = (2, 39)
 _NEEDED_FOR = {

@@ -1,20 +1,22 @@
 """Runs a pipeline on LocalDagRunner, follows its progress, and collects what it made."""
 
+import contextlib
 import logging
-import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import absl.logging
 import tensorflow_model_analysis as tfma
 from tfx import v1 as tfx
 
 from tfx_bridge import Bundle
 from tfx_bridge.pipelines import training
-from tfx_bridge.pipelines.metadata import Store, properties
+from tfx_bridge.pipelines.metadata import Execution, Store, properties
 
 # LocalDagRunner has no callbacks, but it logs these lines.
-_NODE_EVENT = re.compile(r"Component (\S+) is (running|finished)\.")
+_NODE_STARTED, _NODE_FINISHED = "Component %s is running.", "Component %s is finished."
 
 
 class Progress(Protocol):
@@ -41,52 +43,56 @@ class Outcome:
 def run_locally(pipeline: Any, metadata_path: Path, progress: Progress) -> Outcome:
     """Runs one of the demo pipelines."""
     name = pipeline.pipeline_info.pipeline_name
-    follower = _Follower(name, metadata_path, progress)
-    levels = {logger: logger.level for logger in map(logging.getLogger, follower.LOGGERS)}
-    for logger in levels:
-        logger.setLevel(logging.INFO)
-        logger.addHandler(follower)
-    try:
+    with _following(_Follower(name, metadata_path, progress)):
         tfx.orchestration.LocalDagRunner().run(pipeline)
-    finally:
-        for logger, level in levels.items():
-            logger.removeHandler(follower)
-            logger.setLevel(level)
-    return _outcome(Store(metadata_path), name, follower.cached)
+    store = Store(metadata_path)
+    executions = {node.id: store.latest_execution(name, node.id) for node in pipeline.components}
+    # The runner goes on, and succeeds, after a node whose inputs could not be resolved.
+    if failed := [node for node, run in executions.items() if _result(run) == "failed"]:
+        raise RuntimeError(f"{failed[0]} did not complete.")
+    return _outcome(store, executions)
 
 
 class _Follower(logging.Handler):
-    LOGGERS = ("absl", training.__name__)
-
     def __init__(self, pipeline: str, metadata_path: Path, progress: Progress) -> None:
         super().__init__()
         self._pipeline, self._metadata_path, self._progress = pipeline, metadata_path, progress
-        self.cached: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == training.__name__:
             self._progress.update(record.getMessage())
-        elif str(record.msg).startswith("Component ") and (
-            event := _NODE_EVENT.fullmatch(record.getMessage())
-        ):
-            if event[2] == "running":
-                self._progress.start(event[1])
-            else:
-                self._finish(event[1])
-
-    def _finish(self, node: str) -> None:
-        execution = Store(self._metadata_path).latest_execution(self._pipeline, node)
-        if execution.last_known_state == execution.CACHED:
-            self.cached.append(node)
-        elif execution.last_known_state != execution.COMPLETE:
-            # The runner would go on, and succeed, after a node whose inputs could not be resolved.
-            raise RuntimeError(f"{node} did not complete.")
-        self._progress.finish("cached" if node in self.cached else "done")
+        elif record.msg == _NODE_STARTED:
+            self._progress.start(record.getMessage().split()[1])
+        elif record.msg == _NODE_FINISHED:
+            node = record.getMessage().split()[1]
+            execution = Store(self._metadata_path).latest_execution(self._pipeline, node)
+            self._progress.finish(_result(execution))
 
 
-def _outcome(store: Store, pipeline: str, cached: list[str]) -> Outcome:
+@contextlib.contextmanager
+def _following(follower: _Follower) -> Iterator[None]:
+    loggers = [absl.logging.get_absl_logger(), logging.getLogger(training.__name__)]
+    verbosity = absl.logging.get_verbosity()
+    # Not the logger's own level, which TensorFlow resets to this whenever it saves a model.
+    absl.logging.set_verbosity(absl.logging.INFO)
+    for logger in loggers:
+        logger.addHandler(follower)
+    try:
+        yield
+    finally:
+        absl.logging.set_verbosity(verbosity)
+        for logger in loggers:
+            logger.removeHandler(follower)
+
+
+def _result(execution: Execution) -> str:
+    results = {execution.COMPLETE: "done", execution.CACHED: "cached"}
+    return results.get(execution.last_known_state, "failed")
+
+
+def _outcome(store: Store, executions: Mapping[str, Execution]) -> Outcome:
     def output(node: str, key: str) -> Any:
-        return store.outputs(store.latest_execution(pipeline, node))[key][0]
+        return store.outputs(executions[node])[key][0]
 
     model, evaluation = output("Trainer", "model"), output("Evaluator", "evaluation")
     metrics = _overall_metrics(evaluation.uri)
@@ -101,7 +107,7 @@ def _outcome(store: Store, pipeline: str, cached: list[str]) -> Outcome:
         baseline_metrics=baseline_metrics,
         blessed=bool(properties(output("Evaluator", "blessing"))["blessed"]),
         pushed_model=_pushed_model(output("Pusher", "pushed_model")),
-        cached=cached,
+        cached=[node for node, run in executions.items() if _result(run) == "cached"],
     )
 
 

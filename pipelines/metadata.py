@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import ml_metadata as mlmd
-from ml_metadata.proto import metadata_store_pb2
 
 from tfx_bridge.errors import BridgeError
 
 Artifact = Any
 Execution = Any
 
-_Event = metadata_store_pb2.Event
+_Event = mlmd.proto.Event
 _INPUT_EVENTS = (_Event.INPUT, _Event.DECLARED_INPUT)
 # A resolver's events are INTERNAL: it passes artifacts on, and makes none.
 _OUTPUT_EVENTS = (_Event.OUTPUT, _Event.DECLARED_OUTPUT)
@@ -34,7 +33,7 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         _check_is_store(path)
-        config = metadata_store_pb2.ConnectionConfig()
+        config = mlmd.proto.ConnectionConfig()
         config.sqlite.filename_uri = str(path.resolve())
         config.sqlite.connection_mode = config.sqlite.READONLY
         try:
@@ -67,6 +66,7 @@ class Store:
 
     def latest_execution(self, pipeline: str, node: str) -> Execution:
         context = self._store.get_context_by_type_and_name("node", f"{pipeline}.{node}")
+        assert context is not None, f"{node} has never run in {pipeline}"
         return max(self._store.get_executions_by_context(context.id), key=lambda e: e.id)
 
     def inputs(self, execution: Execution) -> dict[str, list[Artifact]]:

@@ -10,6 +10,7 @@ import tensorflow as tf
 Tensors = Mapping[str, Any]
 
 _LOGGER = logging.getLogger(__name__)
+_LOGGER.setLevel(logging.INFO)
 
 
 def log_epochs() -> keras.callbacks.Callback:

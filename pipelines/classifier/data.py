@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.pipelines.readers.numbers import numeric_columns
+from tfx_bridge.pipelines.readers.numbers import is_missing, numeric_columns
 from tfx_bridge.pipelines.readers.table import Table, read_table
 from tfx_bridge.pipelines.records import SPLITS, Records, Row, short_digest
 
@@ -65,14 +65,16 @@ def read_rows(
     table = read_table(path, label or LABEL) if path else _breast_cancer()
     # First, so that a row of units or of totals, which has no label, is not taken for data.
     table, notes = _labelled_part(table)
-    numbers = numeric_columns(table, decimal)
-    labels = _labels(table, numbers.get(table.label), notes)
-    _check_classes(table, collections.Counter(filter(None, labels)), notes)
+    labels = table.columns[table.label]
+    _check_classes(table, collections.Counter(labels), notes)
+    numbers = numeric_columns(table, decimal, notes)
 
     columns: dict[str, Column] = {}
     for name, cells in table.columns.items():
         if name != table.label:
-            column: Column = numbers.get(name) or _categories(name, cells, notes)
+            column: Column = numbers.get(name) or [
+                cell or None for cell in _usual_spellings(name, cells, notes)
+            ]
             if reason := _why_useless(column):
                 notes.append(f"Column {name!r} {reason}, and is left out.")
             else:
@@ -82,7 +84,6 @@ def read_rows(
         {LABEL: label}
         | {keys[name]: value for name in columns if (value := columns[name][index]) is not None}
         for index, label in enumerate(labels)
-        if label
     ]
     splits = _split(rows)
     # A feature that training never sees would be missing from the schema.
@@ -98,7 +99,7 @@ def read_rows(
         if name not in numbers and len(set(columns[name]) - {None}) <= MAX_SLICES_PER_COLUMN
     )
     kinds = {key: name in numbers for name, key in features.items()}
-    task = short_digest([kinds, sorted(set(filter(None, labels)))])
+    task = short_digest([kinds, sorted(set(labels))])
     return LabelledRows(
         table.source,
         Records(splits),
@@ -123,46 +124,45 @@ def _breast_cancer() -> Table:
 
 
 def _labelled_part(table: Table) -> tuple[Table, list[str]]:
-    labels = table.columns[table.label]
     notes = list(table.notes)
+    labels = _usual_spellings(table.label, _numbered_classes(table.columns[table.label]), notes)
     if unlabelled := [line for line, label in zip(table.lines, labels, strict=True) if not label]:
         notes.append(
-            f"Rows with an empty label are left out: {len(unlabelled):,}, "
+            f"Rows with no label are left out: {len(unlabelled):,}, "
             f"the first on line {unlabelled[0]}."
         )
     kept = [index for index, label in enumerate(labels) if label]
-    columns = {name: [cells[index] for index in kept] for name, cells in table.columns.items()}
+    columns = {
+        name: [cells[index] for index in kept]
+        for name, cells in (table.columns | {table.label: labels}).items()
+    }
     lines = [table.lines[index] for index in kept]
     return dataclasses.replace(table, columns=columns, lines=lines), notes
 
 
-def _labels(
-    table: Table, numbers: Sequence[float | None] | None, notes: list[str]
-) -> list[str | None]:
-    """Class names. Among whole numbers, 1 and 1.0 are one class; other labels stay as written."""
-    cells = table.columns[table.label]
-    if numbers is None or any(re.match(r"0\d|\d{16}", cell) for cell in cells):
-        return _categories(table.label, cells, notes)
-    if missing := numbers.count(None):
-        notes.append(f"Rows with a label such as n/a are left out: {missing:,}.")
-    return [None if number is None else f"{number:.15g}" for number in numbers]
+def _numbered_classes(labels: list[str]) -> list[str]:
+    """Among whole numbers, 1.0 is the class 1 and "n/a" is no class. Among words, "None" is one."""
+    wholes = {label: re.fullmatch(r"(-?\d+)(?:[.,]0{1,2})?", label) for label in set(labels)}
+    if not any(wholes.values()) or not all(wholes[label] or is_missing(label) for label in wholes):
+        return labels
+    return [whole[1] if (whole := wholes[label]) else "" for label in labels]
 
 
-def _categories(name: str, cells: Sequence[str], notes: list[str]) -> list[str | None]:
+def _usual_spellings(name: str, cells: Sequence[str], notes: list[str]) -> list[str]:
     """The cells, with a rare "yes." or "YES" read as the usual "yes"."""
     counts = collections.Counter(cells)
-    usual_spellings: dict[str, str] = {}
+    commonest: dict[str, str] = {}
     corrected = {}
     for cell, count in counts.most_common():
         key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
-        usual = usual_spellings.setdefault(key, cell)
+        usual = commonest.setdefault(key, cell)
         if len(key) > 1 and count <= counts[usual] / 5:
             corrected[cell] = usual
     if corrected:
         examples = [f"{cell!r} as {usual!r}" for cell, usual in corrected.items()]
         more = f" and {len(examples) - 3} more" if len(examples) > 3 else ""
         notes.append(f"In column {name!r}, read {', '.join(examples[:3])}{more}.")
-    return [corrected.get(cell, cell) or None for cell in cells]
+    return [corrected.get(cell, cell) for cell in cells]
 
 
 def _check_classes(table: Table, counts: collections.Counter[str], notes: list[str]) -> None:

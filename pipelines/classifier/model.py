@@ -1,6 +1,6 @@
 """The module of the Tuner and the Trainer, which read the same bundle."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -70,30 +70,23 @@ def build_model(bundle: Bundle, hyperparameters: keras_tuner.HyperParameters) ->
 
 def _fit_arguments(bundle: Bundle, config: Mapping[str, Any]) -> dict[str, Any]:
     batch_size = config["batch_size"]
-    weigh = _class_weighting(bundle)
+    # Each class counts equally, with weights from the train split's exact counts.
+    train, validation = (
+        bundle.dataset(split, batch_size, class_weights=True, seed=config["seed"])
+        for split in ("train", "validation")
+    )
     return {
-        "x": bundle.dataset("train", batch_size=batch_size, shuffle=True).map(weigh).repeat(),
+        "x": train.repeat(),
         "steps_per_epoch": min(bundle.steps("train", batch_size), config["max_steps_per_epoch"]),
         "epochs": config["epochs"],
-        "validation_data": (
-            bundle.dataset("validation", batch_size=batch_size, shuffle=False).map(weigh)
-        ),
+        "validation_data": validation,
         "callbacks": [
             keras.callbacks.EarlyStopping(patience=5, restore_best_weights=True),
             training.log_epochs(),
         ],
+        "shuffle": False,  # The dataset shuffles itself.
         "verbose": 0,
     }
-
-
-def _class_weighting(bundle: Bundle) -> Callable[..., Any]:
-    """Makes each class count equally, by the counts of the train split alone."""
-    class_weights = tf.constant(bundle.class_weights(), tf.float32)
-    return lambda features, label, weight: (
-        features,
-        label,
-        weight * tf.gather(class_weights, label),
-    )
 
 
 def _class_names(bundle: Bundle) -> Any:

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where everything goes; a later run there reuses it (default: demo-output)",
     )
+    parser.add_argument("--no-cache", action="store_true", help="run every component anew")
     parser.add_argument(
         "--require-blessing",
         action="store_true",
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     with folder.claimed(), chatter_to(folder.log, progress_to=progress_to) as terminal:
         # After a failure, the last run's summary would be taken for this one's.
         folder.summary.unlink(missing_ok=True)
-        summary = _run_pipeline(chosen, folder, terminal)
+        summary = _run_pipeline(chosen, folder, terminal, use_cache=not args.no_cache)
         folder.summary.write_text(as_json(summary) + "\n", encoding="utf-8")
     print(as_json(summary) if args.json else _describe(chosen, folder, summary))
     if args.require_blessing and not summary["blessed"]:
@@ -45,7 +46,9 @@ def run(args: argparse.Namespace) -> int:
     return ExitCode.SUCCESS
 
 
-def _run_pipeline(chosen: choice.Choice, folder: OutputFolder, terminal: Terminal) -> Any:
+def _run_pipeline(
+    chosen: choice.Choice, folder: OutputFolder, terminal: Terminal, *, use_cache: bool
+) -> dict[str, Any]:
     terminal.say(f"Running the {chosen.name} pipeline on {chosen.data.source}")
     for note in chosen.data.notes:
         terminal.say(f"Note: {note}")
@@ -55,6 +58,7 @@ def _run_pipeline(chosen: choice.Choice, folder: OutputFolder, terminal: Termina
         locations = folder.stage(chosen.data.records)
         changes, baseline_notes = _baseline_options(chosen, folder)
         pipeline = chosen.create_pipeline(locations, **changes)
+        pipeline.enable_cache = use_cache
     outcome = run_locally(pipeline, folder.metadata, terminal)
     for note in baseline_notes:
         terminal.say(f"Note: {note}")

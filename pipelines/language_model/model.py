@@ -19,23 +19,24 @@ def run_fn(fn_args: Any) -> None:
     bundle, config = fn_args.bundle, fn_args.custom_config
     keras.utils.set_random_seed(config["seed"])
     batch_size = config["batch_size"]
-    # A large text gets shorter epochs, so that training ends and is checked at regular intervals.
-    steps = min(bundle.steps("train", batch_size), config["max_steps_per_epoch"])
+    steps = min(bundle.steps("train", batch_size), config["max_steps"])
+    epochs = min(config["epochs"], config["max_steps"] // steps)
 
     model = build_model(bundle, _sequence_length(fn_args.post_transform_stats), config)
     schedule = keras.optimizers.schedules.CosineDecay(
-        config["learning_rate"], steps * config["epochs"], alpha=0.1
+        config["learning_rate"], steps * epochs, alpha=0.1
     )
     model.compile(keras.optimizers.Adam(schedule), bundle.label_transform.keras_loss())
     history = model.fit(
-        bundle.dataset("train", batch_size=batch_size, shuffle=True).repeat(),
+        bundle.dataset("train", batch_size, seed=config["seed"]).repeat(),
         steps_per_epoch=steps,
-        epochs=config["epochs"],
-        validation_data=bundle.dataset("validation", batch_size=batch_size, shuffle=False),
+        epochs=epochs,
+        validation_data=bundle.dataset("validation", batch_size),
         callbacks=[
             keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True),
             training.log_epochs(),
         ],
+        shuffle=False,  # The dataset shuffles itself.
         verbose=0,
     )
 

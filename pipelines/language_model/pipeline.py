@@ -16,7 +16,7 @@ from tfx_bridge.pipelines.locations import Locations
 # Only these reach the Trainer, so that a new threshold does not defeat its cache.
 _TRAINING_OPTIONS = (
     "epochs",
-    "max_steps_per_epoch",
+    "max_steps",
     "batch_size",
     "embedding_size",
     "lstm_units",
@@ -31,6 +31,7 @@ class Options:
     """The model's size, and what it takes to be blessed.
 
     Attributes:
+        epochs: The most epochs. Training also ends at `max_steps`, and when it stops improving.
         max_perplexity: The highest perplexity that is blessed.
         baseline: Whether to score the latest blessed model too.
         baseline_tolerance: By what share perplexity may exceed the baseline's. None shows the
@@ -38,13 +39,13 @@ class Options:
     """
 
     name: str = "language-model"
-    epochs: int = 6
-    max_steps_per_epoch: int = 250
+    epochs: int = 20
+    max_steps: int = 500
     batch_size: int = 16
     embedding_size: int = 64
     lstm_units: int = 128
     dropout: float = 0.2
-    learning_rate: float = 0.01
+    learning_rate: float = 0.02
     seed: int = 0
     max_perplexity: float = tokens.MAX_CLASSES
     baseline: bool = True

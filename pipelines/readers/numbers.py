@@ -1,6 +1,8 @@
 """Decides which columns of a table hold numbers, and whether their commas are decimal marks."""
 
+import collections
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +15,9 @@ _LARGEST_FLOAT32 = 3.4e38
 # A column with this few values, such as 0, 1, 2 and "3+", is a list of categories.
 _FEW_VALUES = 20
 _MISSING = re.compile(r"|[-.?\u2013\u2014]|n/?a|nan|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
-_CURRENCY = re.compile(r"\s?[$€£¥]\s?")
+# A currency sign anywhere, or a short word after the number.
+_UNIT = re.compile(r" ?([$€£¥]) ?|(?<=\d) ?((?:[^\W\d_]|[°/]){1,8})$")
+_PLAIN_FORMS = {0x2212: "-", **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}}
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 _INFINITY = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 
@@ -55,26 +59,36 @@ class _Column:
         )
 
 
-def numeric_columns(table: Table, decimal: str | None = None) -> dict[str, list[float | None]]:
-    """Returns the columns that hold numbers, with None for an empty cell or one such as `n/a`.
+def is_missing(cell: str) -> bool:
+    """Whether a cell among numbers stands for no value, as `n/a` and `#DIV/0!` do."""
+    return bool(_MISSING.fullmatch(cell))
+
+
+def numeric_columns(
+    table: Table, decimal: str | None, notes: list[str]
+) -> dict[str, list[float | None]]:
+    """Returns the feature columns that hold numbers, with None for a missing value.
 
     Args:
         table: The cells, as text.
         decimal: "point" or "comma". By default the table's own numbers must show which it is.
+        notes: Gets a line for each column that has numbers but is read as text.
 
     Raises:
         BridgeError: for a stray word among numbers, or a number that can be read in two ways.
     """
-    columns = [column for name in table.columns if (column := _as_numbers(table, name))]
+    names = [name for name in table.columns if name != table.label]
+    columns = [column for name in names if (column := _as_numbers(table, name, notes))]
     shown = {mark for mark in DECIMAL_MARKS if any(c.cells_only_with(mark) for c in columns)}
     return {
         column.name: _values(column, decimal or _decimal_mark(column, shown)) for column in columns
     }
 
 
-def _as_numbers(table: Table, name: str) -> _Column | None:
-    cells = [cell for cell in table.columns[name] if not _MISSING.fullmatch(cell)]
-    column = _Column(table, name, {cell: _read(cell) for cell in dict.fromkeys(cells)})
+def _as_numbers(table: Table, name: str, notes: list[str]) -> _Column | None:
+    cells = [cell for cell in table.columns[name] if not is_missing(cell)]
+    bare = _without_common_unit(dict.fromkeys(cells))
+    column = _Column(table, name, {cell: _read(text) for cell, text in bare.items()})
     words = [cell for cell in cells if column.readings[cell] == (None, None)]
     if not words:
         return column if cells else None
@@ -82,11 +96,24 @@ def _as_numbers(table: Table, name: str) -> _Column | None:
         raise column.error(
             words[0], "is not a number, unlike the rest of its column. Correct or empty the cell."
         )
+    if len(words) < len(cells) / 2:
+        notes.append(f"Column {name!r} is read as text, because of cells like {words[0][:60]!r}.")
     return None
 
 
+def _without_common_unit(cells: Collection[str]) -> dict[str, str]:
+    """Maps "12 kg" to "12", if most cells have that unit. Another unit makes a cell a word."""
+    units = {cell: match[1] or match[2] for cell in cells if (match := _UNIT.search(cell))}
+    for unit, count in collections.Counter(units.values()).most_common(1):
+        if count > len(cells) / 2:
+            return {
+                cell: _UNIT.sub("", cell, 1) if units.get(cell) == unit else cell for cell in cells
+            }
+    return {cell: cell for cell in cells}
+
+
 def _read(cell: str) -> _Readings:
-    cell = _CURRENCY.sub("", cell).replace("\u2212", "-").replace("\uff0e", ".")
+    cell = cell.translate(_PLAIN_FORMS)
     if _INFINITY.fullmatch(cell):
         return _Readings(float("inf"), float("inf"))
     divisor = 1

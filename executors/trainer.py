@@ -1,0 +1,49 @@
+"""The executor of Trainer."""
+
+import json
+import os
+from typing import Any
+
+from tfx_bridge.bundle.model_record import write_model_record
+from tfx_bridge.compat.components import StockTrainerExecutor
+from tfx_bridge.training.inputs import TrainingInputs
+from tfx_bridge.training.properties import publish_model_properties, write_model_properties
+
+
+class Executor(StockTrainerExecutor):
+    """The stock executor, with more for `run_fn` and a record of the bundle in the model."""
+
+    def Do(
+        self,
+        input_dict: dict[str, list[Any]],
+        output_dict: dict[str, list[Any]],
+        exec_properties: dict[str, Any],
+    ) -> None:
+        self._inputs = TrainingInputs(input_dict, exec_properties)
+        super().Do(self._inputs.stock_inputs(), output_dict, exec_properties)
+        if not _is_chief():
+            return
+        (model,) = output_dict["model"]
+        if self._inputs.bundle is not None:
+            write_model_record(model.uri, self._inputs.bundle)
+        write_model_properties(model.uri, self._fn_args.model_properties)
+        publish_model_properties(model)
+
+    def _GetFnArgs(
+        self,
+        input_dict: dict[str, list[Any]],
+        output_dict: dict[str, list[Any]],
+        exec_properties: dict[str, Any],
+    ) -> Any:
+        self._fn_args = super()._GetFnArgs(input_dict, output_dict, exec_properties)
+        self._inputs.add_to(self._fn_args)
+        self._fn_args.model_properties = {}
+        return self._fn_args
+
+
+def _is_chief() -> bool:
+    """Whether this is the one process of a distributed job that writes to the artifact."""
+    config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+    cluster, task = config.get("cluster", {}), config.get("task", {})
+    leader = next((role for role in ("chief", "master", "worker") if role in cluster), None)
+    return leader is None or (task.get("type"), task.get("index", 0)) == (leader, 0)

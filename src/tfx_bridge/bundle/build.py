@@ -1,0 +1,118 @@
+"""Makes a bundle: check what is cheap to check, scan the examples, check again, publish."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_transform as tft
+from tensorflow_metadata.proto.v0 import statistics_pb2
+
+from tfx_bridge.bundle import content, layout, provenance, scan, storage
+from tfx_bridge.bundle.bundle import Bundle
+from tfx_bridge.bundle.sources import Sources
+from tfx_bridge.bundle.statistics import parse_statistics, read_statistics
+from tfx_bridge.errors import BridgeError, root_message
+from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
+from tfx_bridge.labels.features import feature_specs
+from tfx_bridge.proto import bundle_pb2
+
+
+def build_bundle(
+    sources: Sources,
+    labels: Sequence[LabelTransform],
+    bundle_uri: str,
+    statistics_uri: str,
+    make_beam_pipeline: Callable[[], Any],
+) -> Bundle:
+    """Writes a bundle and each split's statistics, or raises a BridgeError and leaves no bundle."""
+    origin = provenance.check_provenance(sources)
+    transform_output = tft.TFTransformOutput(sources.graph_uri)
+    schema = transform_output.transformed_metadata.schema
+    specs = feature_specs(schema)
+    shards = {split: sources.shards(split) for split in sources.splits}
+    for paths in shards.values():
+        sample = next((batch for path in paths for batch in scan.read_batches(path)), None)
+        if sample is not None:
+            content.check_sample(sources, sample, schema, specs)
+    resolved = [resolve(label, schema, transform_output) for label in labels]
+    given = read_statistics(sources.statistics_uri) if sources.statistics_uri else None
+
+    summaries = _scan(shards, resolved, specs, bundle_uri, statistics_uri, make_beam_pipeline)
+    statistics = {split: _whole_split(statistics_uri, split) for split in sources.splits}
+    checks = [
+        origin,
+        content.check_schema(sources, schema, statistics),
+        content.check_statistics(sources, given, schema, list(statistics.values()), origin.made),
+    ]
+
+    manifest = bundle_pb2.BundleManifest(
+        format_version=layout.FORMAT_VERSION,
+        uri=bundle_uri,
+        transform_graph_uri=sources.graph_uri,
+        examples_uris=[span.uri for span in sources.spans],
+        labels=[
+            _with_depth(label, [s.label_counts[index] for s in summaries]).to_resolved_proto()
+            for index, label in enumerate(resolved)
+        ],
+        splits=summaries,
+        checks=checks,
+        grouped_by=sources.grouped_by,
+    )
+    storage.copy_folder(statistics_uri, f"{bundle_uri}/{layout.STATISTICS_FOLDER}")
+    schema_text = storage.read(f"{sources.graph_uri}/{layout.GRAPH_SCHEMA}")
+    storage.write(f"{bundle_uri}/{layout.SCHEMA}", schema_text)
+    storage.write_manifest(f"{bundle_uri}/{layout.MANIFEST}", manifest)
+    return Bundle(bundle_uri, manifest)
+
+
+def _scan(
+    shards: Mapping[str, Mapping[str, bundle_pb2.ExampleShard]],
+    labels: Sequence[LabelTransform],
+    specs: Mapping[str, Any],
+    bundle_uri: str,
+    statistics_uri: str,
+    make_beam_pipeline: Callable[[], Any],
+) -> list[bundle_pb2.SplitSummary]:
+    scratch = f"{bundle_uri}/scratch"
+    try:
+        with make_beam_pipeline() as pipeline:
+            for split, files in shards.items():
+                _ = pipeline | f"Scan[{split}]" >> scan.ScanSplit(
+                    files,
+                    labels,
+                    specs,
+                    statistics_path=layout.statistics_path(statistics_uri, split),
+                    summary_path=f"{scratch}/{split}",
+                )
+    except Exception as error:
+        if message := root_message(error):
+            raise BridgeError(message) from None
+        raise
+    summaries = []
+    for split in shards:
+        summaries.append(bundle_pb2.SplitSummary.FromString(storage.read(f"{scratch}/{split}")))
+        summaries[-1].name = split
+    tf.io.gfile.rmtree(scratch)
+    return summaries
+
+
+def _whole_split(statistics_uri: str, split: str) -> Any:
+    datasets = parse_statistics(layout.statistics_path(statistics_uri, split)).datasets
+    return datasets[0] if datasets else statistics_pb2.DatasetFeatureStatistics()
+
+
+def _with_depth(
+    label: ResolvedLabelTransform, counts: Sequence[bundle_pb2.LabelCounts]
+) -> ResolvedLabelTransform:
+    """Takes the depth from the counts, when neither vocabulary nor schema gave one."""
+    if label.depth is not None or any(split.is_continuous for split in counts):
+        return label
+    if label.encoding == "identity":
+        return label.with_depth(2)
+    largest = max((split.ids[-1] for split in counts if split.ids), default=None)
+    if largest is None:
+        raise BridgeError(
+            f"Label {label.key!r} has no position that counts in any split, so its depth is "
+            "unknown. Check ignore_id and mask_key, and that there are examples."
+        )
+    return label.with_depth(largest + 1, is_lower_bound=True)

@@ -1,0 +1,91 @@
+"""Exact label counts, in memory that grows with the classes and not with the rows."""
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_bridge.labels import LabelTransform, reading
+from tfx_bridge.proto import bundle_pb2
+
+
+class LabelTally:
+    """One label's running counts. Tallies can be merged in any order."""
+
+    def __init__(self) -> None:
+        self.counts: collections.Counter[int] = collections.Counter()
+        self.num_positions = 0
+        self.num_unknown = 0
+        self.is_continuous = False
+
+    def add(
+        self,
+        ids: Iterable[int],
+        counts: Iterable[int],
+        num_positions: int,
+        num_unknown: int,
+        is_continuous: bool,
+    ) -> None:
+        self.counts.update(dict(zip(ids, counts, strict=True)))
+        self.num_positions += num_positions
+        self.num_unknown += num_unknown
+        self.is_continuous |= is_continuous
+
+    def merge(self, other: bundle_pb2.LabelCounts) -> None:
+        self.add(
+            other.ids, other.counts, other.num_positions, other.num_unknown, other.is_continuous
+        )
+
+    def to_proto(self) -> bundle_pb2.LabelCounts:
+        ids = [] if self.is_continuous else sorted(self.counts)
+        return bundle_pb2.LabelCounts(
+            ids=ids,
+            counts=[self.counts[index] for index in ids],
+            num_positions=self.num_positions,
+            num_unknown=self.num_unknown,
+            is_continuous=self.is_continuous,
+        )
+
+
+class LabelCounter:
+    """Counts the labels in batches of serialized examples, parsing no other feature."""
+
+    def __init__(self, labels: Sequence[LabelTransform], specs: Mapping[str, Any]) -> None:
+        self._labels = labels
+        keys = {key for label in labels for key in (label.key, label.mask_key) if key}
+        self._specs = {key: specs[key] for key in keys}
+        signature = [tf.TensorSpec([None], tf.string)]
+        self._reduce = tf.function(self._reduce_batch, input_signature=signature, autograph=False)
+
+    def count(self, records: tf.Tensor, tallies: Sequence[LabelTally]) -> None:
+        """Adds a batch to each label's tally. An unknown label is an error unless it is skipped."""
+        if not self._labels:
+            return
+        for label, tally, reduced in zip(self._labels, tallies, self._reduce(records), strict=True):
+            ids, counts, positions, unknown, continuous = (t.numpy().tolist() for t in reduced)
+            if unknown and label.on_unknown == "error":
+                raise reading.unknown_label_error(label, unknown[0])
+            tally.add(ids, counts, positions, len(unknown), continuous)
+
+    def _reduce_batch(self, records: tf.Tensor) -> list[tuple[tf.Tensor, ...]]:
+        features = tf.io.parse_example(records, self._specs)
+        return [_reduce(label, reading.read_labels(label, features)) for label in self._labels]
+
+
+def _reduce(label: LabelTransform, batch: reading.LabelBatch) -> tuple[tf.Tensor, ...]:
+    counted = batch.mask != 0
+    values = tf.boolean_mask(batch.values, counted)
+    continuous = tf.constant(label.raw_key is not None)
+    if label.encoding == "multi_hot":
+        # A class that a position lists twice is still one class of that position.
+        values = tf.sort(values, axis=-1)
+        previous = tf.pad(values, [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
+        values = values[values != previous]
+    elif label.encoding == "identity":
+        binary = (values == 0) | (values == 1)
+        continuous |= ~tf.reduce_all(binary)
+        values = values[binary]
+    ids, _, counts = tf.unique_with_counts(tf.cast(values, tf.int64))
+    unknown = tf.boolean_mask(batch.source, batch.unknown)
+    return ids, counts, tf.math.count_nonzero(counted), unknown, continuous

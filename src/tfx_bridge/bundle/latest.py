@@ -1,0 +1,87 @@
+"""Finds the outputs of the newest completed execution in MLMD, without `filter_query`."""
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ml_metadata.proto import metadata_store_pb2
+
+_OUTPUT = metadata_store_pb2.Event.OUTPUT
+_COMPLETE = metadata_store_pb2.Execution.COMPLETE
+_DELETED = (metadata_store_pb2.Artifact.MARKED_FOR_DELETION, metadata_store_pb2.Artifact.DELETED)
+_ARTIFACTS_A_QUERY = 500
+
+
+@dataclasses.dataclass(frozen=True)
+class Scope:
+    """Which executions to consider. An empty name matches all."""
+
+    pipeline_name: str = ""
+    node_id: str = ""
+
+    def __str__(self) -> str:
+        node = f" of node {self.node_id!r}" if self.node_id else ""
+        return node + (f" in pipeline {self.pipeline_name!r}" if self.pipeline_name else "")
+
+    def includes(self, store: Any, execution: Any) -> bool:
+        if not self.pipeline_name and not self.node_id:
+            return True
+        pipeline_name, node_id = producer(store, execution)
+        return self.pipeline_name in ("", pipeline_name) and self.node_id in ("", node_id)
+
+
+def latest_outputs(
+    store: Any, type_name: str, output_key: str, scope: Scope
+) -> dict[str, list[Any]] | None:
+    """Returns all outputs, by key, of the newest execution that made such an artifact.
+
+    A cached execution only repeats an older one's outputs, and importers and resolvers make
+    nothing, so none of them counts.
+    """
+    for execution in completed_executions(store, type_name, output_key):
+        if scope.includes(store, execution):
+            outputs = _outputs(store, execution)
+            if not any(a.state in _DELETED for artifacts in outputs.values() for a in artifacts):
+                return outputs
+    return None
+
+
+def completed_executions(store: Any, type_name: str, output_key: str) -> Iterator[Any]:
+    """Yields the executions that made an artifact of this type under this key, newest first."""
+    artifacts = store.get_artifacts_by_type(type_name)
+    ids = sorted((artifact.id for artifact in artifacts), reverse=True)
+    for start in range(0, len(ids), _ARTIFACTS_A_QUERY):
+        events = store.get_events_by_artifact_ids(ids[start : start + _ARTIFACTS_A_QUERY])
+        events = [e for e in events if e.type == _OUTPUT and _key(e) == output_key]
+        events.sort(key=lambda event: event.artifact_id, reverse=True)
+        executions = store.get_executions_by_id({event.execution_id for event in events})
+        complete = {e.id: e for e in executions if e.last_known_state == _COMPLETE}
+        yield from (complete[e.execution_id] for e in events if e.execution_id in complete)
+
+
+def producer(store: Any, execution: Any) -> tuple[str, str]:
+    """Returns the pipeline name and the node id of an execution."""
+    if "component_id" in execution.properties:  # As InteractiveContext records it.
+        properties = execution.properties
+        return properties["pipeline_name"].string_value, properties["component_id"].string_value
+    names = [context.name for context in store.get_contexts_by_execution(execution.id)]
+    # A node's context is named "<pipeline>.<node id>".
+    for pipeline in names:
+        for name in names:
+            if name.startswith(f"{pipeline}."):
+                return pipeline, name.removeprefix(f"{pipeline}.")
+    return "", ""
+
+
+def _outputs(store: Any, execution: Any) -> dict[str, list[Any]]:
+    events: Sequence[Any] = store.get_events_by_execution_ids([execution.id])
+    keys = {event.artifact_id: _key(event) for event in events if event.type == _OUTPUT}
+    outputs = collections.defaultdict(list)
+    for artifact in sorted(store.get_artifacts_by_id(keys), key=lambda artifact: artifact.id):
+        outputs[keys[artifact.id]].append(artifact)
+    return dict(outputs)
+
+
+def _key(event: Any) -> str:
+    return str(event.path.steps[0].key) if event.path.steps else ""

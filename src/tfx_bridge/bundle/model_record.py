@@ -1,0 +1,70 @@
+"""What a Model artifact keeps of the bundle that it was trained on.
+
+Vocabularies are ordered by frequency, so ids move between Transform runs. With this record a
+model can serve as a baseline or a warm start after its own Transform run has been deleted.
+"""
+
+import dataclasses
+import functools
+import os
+from typing import Any
+
+from tfx_bridge.bundle import layout, storage
+from tfx_bridge.bundle.bundle import Bundle
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.labels import ResolvedLabelTransform
+from tfx_bridge.proto import bundle_pb2
+
+FORMAT_VERSION = 1
+# Beside Format-Serving, so that Pusher leaves it behind.
+FOLDER = "tfx_bridge"
+_RECORD = f"{FOLDER}/record.json"
+_GRAPH = f"{FOLDER}/transform_graph"
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelRecord:
+    """A model's resolved label transforms, and its own copy of the transform graph."""
+
+    label_transforms: tuple[ResolvedLabelTransform, ...]
+    transform_graph_uri: str
+    bundle_uri: str
+
+    @functools.cached_property
+    def transform_output(self) -> Any:
+        """The `tft.TFTransformOutput` of the copy."""
+        import tensorflow_transform as tft
+
+        return tft.TFTransformOutput(self.transform_graph_uri)
+
+
+def write_model_record(model_uri: str, bundle: Bundle) -> None:
+    root = storage.location(model_uri)
+    storage.copy_folder(bundle.transform_graph_uri, f"{root}/{_GRAPH}")
+    record = bundle_pb2.ModelRecord(
+        format_version=FORMAT_VERSION,
+        labels=[label.to_resolved_proto() for label in bundle.label_transforms],
+        bundle_uri=bundle.uri,
+    )
+    storage.write_manifest(f"{root}/{_RECORD}", record)
+
+
+def load_model_record(model_uri: Any) -> ModelRecord | None:
+    """Returns a model's record, or None if it was not trained on a bundle.
+
+    Args:
+        model_uri: A Model artifact, its URI, or its serving folder (as in `FnArgs.base_model`).
+    """
+    root = storage.location(model_uri)
+    if os.path.basename(root) == "Format-Serving":
+        root = os.path.dirname(root)
+    if not storage.exists(f"{root}/{_RECORD}"):
+        return None
+    record = storage.read_manifest(f"{root}/{_RECORD}", bundle_pb2.ModelRecord(), FORMAT_VERSION)
+    if not storage.exists(f"{root}/{_GRAPH}/{layout.GRAPH_MODEL}"):
+        raise BridgeError(
+            f"The model at {root} has lost its copy of the transform graph, {_GRAPH}. Copy the "
+            "whole Model artifact, or train the model again."
+        )
+    labels = tuple(map(ResolvedLabelTransform.from_resolved_proto, record.labels))
+    return ModelRecord(labels, f"{root}/{_GRAPH}", record.bundle_uri)

@@ -1,0 +1,86 @@
+"""Checks that outputs come from one execution.
+
+An executor has no metadata store, and an artifact does not name its producer. But TFX names an
+output's folder after its execution, and an importer keeps that URI.
+"""
+
+import os
+import re
+from typing import NamedTuple
+
+from tfx_bridge.bundle import storage
+from tfx_bridge.bundle.sources import Sources
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.proto import bundle_pb2
+
+_KEY = "(?P<key>transformed_examples|transform_graph|post_transform_stats|pre_transform_stats)"
+_SPAN = r"(?:/(?P<span>\d+))?"
+_LAYOUTS = (
+    # Vertex AI: <job>/<node>_<task id>/<key>
+    re.compile(rf"(?P<node>.+)_(?P<id>-?\d{{8,}})/{_KEY}{_SPAN}"),
+    # The local runners: <root>/<node>/<key>/<execution id>
+    re.compile(rf"(?P<node>.+)/{_KEY}/(?P<id>\d+){_SPAN}"),
+)
+_EXAMPLE_GEN_OUTPUT = re.compile(r".*ExampleGen[^/]*/examples(/\d+)?")
+
+
+class _Origin(NamedTuple):
+    node: str
+    execution: str
+    key: str
+    span: str | None
+
+    def same_execution(self, other: "_Origin") -> bool:
+        return (self.node, self.execution) == (other.node, other.execution)
+
+    def __str__(self) -> str:
+        return f"execution {self.execution} of {self.node}"
+
+
+def check_provenance(sources: Sources) -> bundle_pb2.BundleCheck:
+    """Raises a BridgeError if the outputs are known to come from different places."""
+    graph = _origin(sources.graph_uri)
+    origins = [graph]
+    from_example_gen = any(span.from_example_gen for span in sources.spans)
+    for uri in sources.original_uris:
+        if from_example_gen or _EXAMPLE_GEN_OUTPUT.fullmatch(uri):
+            raise sources.mismatch("the examples are raw ones, from an ExampleGen")
+        origin = _origin(uri)
+        if origin and graph and not origin.same_execution(graph):
+            raise sources.mismatch(f"the examples come from {origin} and the graph from {graph}")
+        origins.append(origin)
+
+    if sources.statistics_uri is not None:
+        origin = _origin(sources.statistics_uri)
+        if origin and origin.key == "pre_transform_stats":
+            raise BridgeError(
+                f"post_transform_stats was given Transform's pre_transform_stats "
+                f"({sources.statistics_uri}). Wire transform.outputs['post_transform_stats']."
+            )
+        for other in filter(None, origins):
+            if origin and not origin.same_execution(other):
+                problem = f"the statistics come from {origin} and the rest from {other}"
+                raise sources.mismatch(problem, statistics=True)
+        origins.append(origin)
+
+    made = None not in origins
+    detail = f"All inputs come from {graph}." if made else "An input's URI names no execution."
+    return bundle_pb2.BundleCheck(name="provenance", made=made, detail=detail)
+
+
+def has_other_spans(sources: Sources) -> bool:
+    """Whether Transform wrote spans beside those given, which its statistics then include."""
+    uris = sources.original_uris
+    origin = _origin(uris[0])
+    if origin is None or origin.span is None:
+        return False
+    siblings = storage.names_in(os.path.dirname(uris[0]))
+    return sum(name.isdigit() for name in siblings) > len(uris)
+
+
+def _origin(uri: str) -> _Origin | None:
+    path = uri if "://" in uri else os.path.realpath(uri)
+    for layout in _LAYOUTS:
+        if match := layout.fullmatch(path):
+            return _Origin(match["node"], match["id"], match["key"], match["span"])
+    return None

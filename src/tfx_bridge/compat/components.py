@@ -1,0 +1,80 @@
+"""What the Bridge, Trainer, Tuner and resolvers need from TFX beyond `tfx.v1`."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from tfx.components.trainer.executor import GenericExecutor as StockTrainerExecutor
+from tfx.components.tuner.executor import Executor as StockTunerExecutor
+from tfx.components.util.udf_utils import get_fn as load_user_function
+from tfx.dsl.components.base.executor_spec import BeamExecutorSpec, ExecutorClassSpec
+from tfx.dsl.placeholder.placeholder import Placeholder
+from tfx.orchestration.portable.input_resolution.exceptions import InputResolutionError
+from tfx.types.artifact_utils import (
+    deserialize_artifact,
+    jsonify_artifact_dict,
+    parse_artifact_dict,
+)
+from tfx.types.component_spec import ChannelParameter, ComponentSpec, ExecutionParameter
+from tfx.types.value_artifact import ValueArtifact
+from tfx.utils.json_utils import loads as parse_custom_config
+
+from tfx_bridge.errors import BridgeError
+
+__all__ = [
+    "BeamExecutorSpec",
+    "ChannelParameter",
+    "ComponentSpec",
+    "ExecutionParameter",
+    "ExecutorClassSpec",
+    "FatalResolutionError",
+    "Placeholder",
+    "StockTrainerExecutor",
+    "StockTunerExecutor",
+    "ValueArtifact",
+    "deserialize_artifact",
+    "extend_spec",
+    "jsonify_artifact_dict",
+    "load_user_function",
+    "parse_artifact_dict",
+    "parse_custom_config",
+    "stock_arguments",
+]
+
+
+def stock_arguments(stock: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Names the arguments of a stock constructor, whose order differs between TFX versions."""
+    names = list(inspect.signature(stock).parameters)
+    named = dict(zip(names, args, strict=False))
+    if len(args) > len(names) or named.keys() & kwargs.keys():
+        inspect.signature(stock).bind(*args, **kwargs)  # Raises the usual TypeError.
+    return named | kwargs
+
+
+def extend_spec(
+    spec: ComponentSpec,
+    declared: Mapping[str, ChannelParameter | ExecutionParameter],
+    values: Mapping[str, Any],
+) -> ComponentSpec:
+    """Returns `spec` as an instance of a subclass in which `declared` is added or replaced.
+
+    Stock constructors name their own spec class, so a subclass extends the spec afterwards.
+    """
+    inputs = {k: v for k, v in declared.items() if isinstance(v, ChannelParameter)}
+    parameters = {k: v for k, v in declared.items() if k not in inputs}
+    members = {"INPUTS": spec.INPUTS | inputs, "PARAMETERS": spec.PARAMETERS | parameters}
+    extended = type(type(spec).__name__, (type(spec),), members)
+    return extended(**{**spec.inputs, **spec.exec_properties, **spec.outputs, **values})
+
+
+class FatalResolutionError(InputResolutionError, BridgeError):
+    """Raised by a resolver strategy to stop the pipeline with a BridgeError.
+
+    TFX logs whatever a strategy raises, skips the consumers and reports success. The exception is
+    an error raised while TFX rewrites the `args` of an InputResolutionError, as this one does.
+    """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "args":
+            raise BridgeError(str(self)) from None
+        super().__setattr__(name, value)

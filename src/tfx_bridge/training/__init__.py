@@ -1,0 +1,16 @@
+"""For `run_fn` and `tuner_fn`: carrying weights and hyperparameters over from an earlier run."""
+
+from typing import TYPE_CHECKING
+
+from tfx_bridge._lazy import lazy_exports
+
+__all__ = ["WarmStart", "load_hyperparameters", "warm_start"]
+
+if TYPE_CHECKING:
+    from tfx_bridge.training.hyperparameters import load_hyperparameters
+    from tfx_bridge.training.weights import WarmStart, warm_start
+
+__getattr__ = lazy_exports(
+    __name__,
+    {"WarmStart": "weights", "load_hyperparameters": "hyperparameters", "warm_start": "weights"},
+)

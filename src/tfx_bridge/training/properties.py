@@ -1,0 +1,73 @@
+"""`fn_args.model_properties`, on their way to the Model artifact.
+
+They go through a file, because what a cloud training job sets on an artifact does not come back.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from tfx_bridge.bundle import model_record, storage
+from tfx_bridge.errors import BridgeError
+
+_FORMAT_VERSION = 1
+_FILE = f"{model_record.FOLDER}/properties.json"
+# TFX keeps its own facts about an artifact under these names.
+_RESERVED = ("is_external", "name", "pipeline_name", "producer_component", "state", "tfx_version")
+# Vertex AI carries integers as doubles.
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+def write_model_properties(model_uri: str, properties: Mapping[str, Any]) -> None:
+    if not isinstance(properties, Mapping):
+        raise BridgeError(f"fn_args.model_properties must be a dict, not {properties!r}.")
+    stored = {name: _storable(name, value) for name, value in properties.items()}
+    if stored:
+        content = json.dumps({"format_version": _FORMAT_VERSION, "properties": stored}, indent=1)
+        storage.write(f"{storage.location(model_uri)}/{_FILE}", content.encode())
+
+
+def publish_model_properties(model: Any) -> None:
+    """Sets what `write_model_properties` left in a Model artifact as its custom properties."""
+    path = f"{storage.location(model)}/{_FILE}"
+    if not storage.exists(path):
+        return
+    for name, value in storage.read_versioned(path, _FORMAT_VERSION)["properties"].items():
+        if isinstance(value, int):
+            model.set_int_custom_property(name, value)
+        elif isinstance(value, float):
+            model.set_float_custom_property(name, value)
+        else:
+            model.set_string_custom_property(name, value)
+
+
+def _storable(name: Any, value: Any) -> int | float | str:
+    """Returns the nearest value that every runner can store."""
+    if not isinstance(name, str) or not name or name in _RESERVED:
+        raise BridgeError(
+            f"model_properties cannot have the name {name!r}. Use a string other than {_RESERVED}."
+        )
+    try:
+        text = json.dumps(value, default=_plain)
+    except (TypeError, ValueError) as error:
+        raise BridgeError(
+            f"model_properties[{name!r}] cannot be stored: {error}. Use a number, a string, a "
+            "bool, or a list or dict of them."
+        ) from error
+    plain = json.loads(text)
+    # Bools become 0 and 1: a bool property crashes the output of a Vertex AI task.
+    if isinstance(plain, int) and abs(plain) <= _LARGEST_EXACT_INTEGER:
+        return int(plain)
+    if isinstance(plain, str) or (isinstance(plain, float) and math.isfinite(plain)):
+        return plain
+    return text
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.decode()
+    for conversion in ("tolist", "numpy", "__fspath__"):
+        if hasattr(value, conversion):
+            return getattr(value, conversion)()
+    raise TypeError(f"it holds a {type(value).__name__}")

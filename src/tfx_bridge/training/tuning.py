@@ -1,0 +1,49 @@
+"""Gives `tuner_fn` the new inputs under any stock Tuner executor, local or in the cloud.
+
+Those executors build `FnArgs` themselves and have no hook. So they are told to call this
+module's `tuner_fn`, and what it needs to call the user's travels in `custom_config`.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tfx_bridge.compat import components as compat
+from tfx_bridge.training.inputs import Artifacts, TrainingInputs
+
+_ORIGINAL_CALL = "tfx_bridge_original_call"
+
+
+def as_stock_call(
+    input_dict: Artifacts, exec_properties: Mapping[str, Any]
+) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+    """Returns the inputs and execution properties to pass on to a stock executor's `Do`."""
+    stock_inputs = TrainingInputs(input_dict, exec_properties).stock_inputs()
+    config = json.loads(exec_properties.get("custom_config") or "null")
+    original = {
+        "inputs": compat.jsonify_artifact_dict(input_dict),
+        "properties": {k: v for k, v in exec_properties.items() if isinstance(v, str)},
+    }
+    # The cloud executors read keys of their own from custom_config, so the user's stay in place.
+    config = {**(config if isinstance(config, dict) else {}), _ORIGINAL_CALL: json.dumps(original)}
+    properties = {
+        key: value
+        for key, value in exec_properties.items()
+        if key not in ("module_file", "module_path")
+    }
+    properties.update(tuner_fn=f"{__name__}.tuner_fn", custom_config=json.dumps(config))
+    return stock_inputs, properties
+
+
+def tuner_fn(fn_args: Any) -> Any:
+    """Completes `fn_args` and calls the user's `tuner_fn` with it."""
+    original = json.loads(fn_args.custom_config[_ORIGINAL_CALL])
+    properties = original["properties"]
+    fn_args.custom_config = compat.parse_custom_config(properties.get("custom_config") or "null")
+    inputs = TrainingInputs(compat.parse_artifact_dict(original["inputs"]), properties)
+    inputs.add_to(fn_args)
+    if inputs.bundle is not None:
+        # Older names that the stock Trainer fills and the stock Tuner does not.
+        fn_args.transform_output = fn_args.transform_graph_path
+        fn_args.schema_file = fn_args.schema_path
+    return compat.load_user_function(properties, "tuner_fn")(fn_args)

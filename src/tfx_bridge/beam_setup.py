@@ -37,6 +37,13 @@ def local_beam_args() -> list[str]:
     return [_LOCAL_RUNNER, SKIP_SDIST]
 
 
+def with_local_defaults(args: Sequence[Any]) -> list[Any]:
+    """Puts `local_beam_args()` before arguments that name no runner, and hold no placeholder."""
+    if all(isinstance(arg, str) and not arg.startswith("--runner") for arg in args):
+        return [*local_beam_args(), *args]
+    return list(args)
+
+
 def complete_beam_args(args: Sequence[str]) -> list[str]:
     """Returns `args` with a runner, and with this package staged if the workers are remote.
 

@@ -1,0 +1,93 @@
+"""Runs the Dockerfile's last stage, then smoke.py, in a Debian root. See scripts/check-image."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[3]
+HOST_CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
+
+
+def last_stage():
+    text = re.sub(r"^\s*#.*\n", "", (REPOSITORY / "Dockerfile").read_text(), flags=re.MULTILINE)
+    lines = filter(None, text.replace("\\\n", " ").splitlines())
+    steps = [tuple(line.split(maxsplit=1)) for line in lines]
+    return steps[max(index for index, (word, _) in enumerate(steps) if word == "FROM") :]
+
+
+class Root:
+    def __init__(self, path):
+        self.path = path
+        self.user = "0"
+        self.workdir = "/"
+        self.environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+
+    def inside(self, path):
+        return self.path / path.lstrip("/")
+
+    def run(self, command, **environment):
+        environment = {
+            "HOME": "/root" if self.user == "0" else self.workdir,
+            # The host may reach its package registries through a proxy with its own certificate.
+            "SSL_CERT_FILE": "/tmp/host.crt",
+            "PIP_CERT": "/tmp/host.crt",
+            **{key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")},
+            **self.environment,
+            **environment,
+        }
+        chroot = [shutil.which("chroot"), f"--userspec={self.user}:{self.user}", self.path]
+        script = f"cd {shlex.quote(self.workdir)} && {command}"
+        subprocess.run([*chroot, "/bin/sh", "-c", script], env=environment, check=True)
+
+    def bootstrap(self, image):
+        assert image == "debian:13-slim", f"This check cannot stand in for {image}"
+        subprocess.run(["debootstrap", "--variant=minbase", "trixie", self.path], check=True)
+        shutil.copy("/etc/hosts", self.inside("/etc/hosts"))
+        shutil.copy(HOST_CERTIFICATES, self.inside("/tmp/host.crt"))
+
+    def copy(self, argument):
+        if argument.startswith("--from="):
+            print("Left out: that image cannot be pulled without an engine.")
+            return
+        source, target = argument.split()
+        assert source == "."
+        rules = (REPOSITORY / ".dockerignore").read_text().split("\n")
+        ignore = shutil.ignore_patterns(*(rule[3:] for rule in rules if rule.startswith("**/")))
+        self.inside(target).mkdir(exist_ok=True)
+        for name in (rule[1:] for rule in rules if rule.startswith("!")):
+            path, copy = REPOSITORY / name, self.inside(target) / name
+            if path.is_dir():
+                shutil.copytree(path, copy, ignore=ignore, dirs_exist_ok=True)
+            else:
+                shutil.copy(path, copy)
+
+
+def main(folder):
+    root = Root(folder / "root")
+    actions = {"FROM": root.bootstrap, "RUN": root.run, "COPY": root.copy}
+    for index, (word, argument) in enumerate(last_stage()):
+        print(f"--> {word} {' '.join(argument.split())}", flush=True)
+        done = folder / f"step-{index}"
+        if word == "USER":
+            root.user = argument
+        elif word == "WORKDIR":
+            root.workdir = argument
+        elif word == "ENV":
+            root.environment.update([argument.split("=", 1)])
+        elif word != "ENTRYPOINT" and not (done.exists() and done.read_text() == argument):
+            actions[word](argument)
+            done.write_text(argument)
+        if word == "FROM":
+            for system in ("/proc", "/dev"):
+                subprocess.run(["mount", "--rbind", system, root.inside(system)], check=True)
+    shutil.copy(Path(__file__).with_name("smoke.py"), root.inside("/tmp/smoke.py"))
+    root.run("python /tmp/smoke.py", NO_GCE_CHECK="true")
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
+    main(Path(sys.argv[1]).resolve())

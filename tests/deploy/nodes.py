@@ -1,0 +1,28 @@
+"""Small components, in a module that a task can import."""
+
+from pathlib import Path
+
+from tfx import v1 as tfx
+from tfx.dsl.component.experimental.annotations import OutputDict
+from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter
+from tfx.v1.types.standard_artifacts import Model, String
+
+
+@tfx.dsl.components.component
+def Make(model: OutputArtifact[Model], text: Parameter[str], number: Parameter[int] = 0):
+    Path(model.uri, "text").write_text(text)
+    model.set_int_custom_property("number", number)
+    model.set_string_custom_property("text", text)
+    model.set_bool_custom_property("flag", True)
+    model.set_float_custom_property("not_a_number", float("nan"))
+
+
+@tfx.dsl.components.component
+def Describe(model: InputArtifact[Model]) -> OutputDict(description=str):
+    text = Path(model.uri, "text").read_text()
+    return {"description": f"{text}|{model.get_custom_property('number')!r}"}
+
+
+@tfx.dsl.components.component
+def Echo(out: OutputArtifact[String], text: Parameter[str]):
+    out.value = text

@@ -1,0 +1,111 @@
+"""Bridge, Evaluator and GroupExamples on Flink, beside the same nodes in one process.
+
+scripts/check-scale-out runs this with the job server that it needs.
+"""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from tfx import v1 as tfx
+
+from tests.deploy import small_pipeline
+from tests.deploy.results import assert_same_bundle, assert_same_metrics, groups, overall_metrics
+from tests.deploy.scale_out.nodes import beam_nodes, upstream_nodes
+
+EVAL_ROWS = 20_000
+# It makes the workers import the module, which they can do only if it was shipped to them.
+USER_MODULE = """
+import apache_beam as beam
+import tensorflow_model_analysis as tfma
+
+def announce(extracts):
+    print("user module:", __file__, flush=True)
+    return extracts
+
+def custom_extractors(eval_shared_model, eval_config, tensor_adapter_config):
+    extractors = tfma.default_extractors(
+        eval_shared_model=eval_shared_model,
+        eval_config=eval_config,
+        tensor_adapter_config=tensor_adapter_config,
+    )
+    return [tfma.extractors.Extractor("Announce", beam.Map(announce)), *extractors]
+"""
+
+
+def on_flink(node, folder):
+    """Gives the node two worker processes, which log under `folder`/workers/ID."""
+    launcher = folder / f"worker-{node.id}"
+    command = shlex.join([sys.executable, str(Path(__file__).with_name("worker.py"))])
+    logs = shlex.quote(str(folder / "workers" / node.id))
+    launcher.write_text(f'#!/bin/sh\nWORKERS_FOLDER={logs} exec {command} "$@"\n')
+    launcher.chmod(0o755)
+    return node.with_id(f"{node.id}OnFlink").with_beam_pipeline_args(
+        [
+            "--runner=PortableRunner",
+            "--job_endpoint=localhost:8099",
+            "--parallelism=2",
+            "--sdk_worker_parallelism=2",
+            "--environment_type=PROCESS",
+            f"--environment_option=process_command={launcher}",
+            # Otherwise Flink starts new workers for every stage.
+            "--environment_cache_millis=600000",
+        ]
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scale-out")
+    upstream = upstream_nodes(folder, EVAL_ROWS)
+    remote = [on_flink(node, folder) for node in beam_nodes(upstream)]
+    nodes = [*upstream, *beam_nodes(upstream)[1:], *remote]
+    tfx.orchestration.LocalDagRunner().run(small_pipeline.pipeline_of(nodes, folder))
+    return folder
+
+
+def outputs(folder, node, key):
+    """The output on Flink, then the one from a single process."""
+    return [str(next(folder.glob(f"root/{name}/{key}/*"))) for name in (f"{node}OnFlink", node)]
+
+
+def worker_logs(folder, node):
+    return [log.read_text() for log in folder.glob(f"workers/{node}/*/log")]
+
+
+def test_the_bridge_gives_the_same_bundle(folder):
+    assert_same_bundle(*outputs(folder, "TransformedExampleBridge", "bundle"))
+
+
+def test_the_evaluator_gives_the_same_metrics(folder):
+    on_cluster, alone = outputs(folder, "Evaluator", "evaluation")
+    assert_same_metrics(on_cluster, alone)
+    assert overall_metrics(on_cluster)["example_count"] == EVAL_ROWS
+
+
+def test_both_workers_do_inference_from_one_input_file(folder):
+    assert len(list(folder.glob("root/CsvExampleGen/examples/*/Split-eval/*"))) == 1
+    rows = [
+        sum(map(int, re.findall(r"scored rows: (\d+)", log)))
+        for log in worker_logs(folder, "Evaluator")
+    ]
+    print("Rows scored by each worker:", rows)
+    assert len(rows) == 2
+    assert min(rows) > EVAL_ROWS / 10
+    assert sum(rows) >= EVAL_ROWS
+
+
+def test_group_examples_gives_the_same_groups(folder):
+    on_cluster, alone = (groups(uri) for uri in outputs(folder, "GroupExamples", "examples"))
+    assert on_cluster == alone
+    assert [key for key, _ in on_cluster] == list(range(20))
+    assert sum(len(rows) for _, rows in on_cluster) == EVAL_ROWS
+
+
+@pytest.mark.parametrize("node", ["TransformedExampleBridge", "Evaluator", "GroupExamples"])
+def test_workers_run_the_copy_of_this_package_that_was_shipped_to_them(folder, node):
+    logs = worker_logs(folder, node)
+    assert len(logs) == 2
+    assert all(f"package: {folder}/workers/{node}/" in log for log in logs)

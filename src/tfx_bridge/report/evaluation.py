@@ -1,0 +1,105 @@
+"""`Evaluation`: what an Evaluator wrote, whether ours or the stock one."""
+
+from typing import TYPE_CHECKING, Any
+
+from tfx_bridge._lazy import require_tfx
+from tfx_bridge.bundle import storage
+from tfx_bridge.report.folder import METRICS_JSON, METRICS_VERSION, REPORT_HTML, Folder, Json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FIELDS = ("source_digest", "models", "verdict", "slices", "labels", "notes")
+
+
+class Evaluation:
+    """The results in one evaluation's folder. A notebook displays it.
+
+    Attributes:
+        uri: The folder.
+        content: What metrics.json holds, or would hold.
+    """
+
+    def __init__(self, uri: str, content: Json) -> None:
+        self.uri = uri
+        self.content = content
+
+    @classmethod
+    def load(cls, uri: Any) -> "Evaluation":
+        """Opens an evaluation, given its path, its URI or its artifact. Writes nothing."""
+        folder = Folder(uri)
+        if METRICS_JSON in folder.names:
+            content = folder.read_json(METRICS_JSON, METRICS_VERSION, _FIELDS)
+            if not folder.shards("metrics") or content["source_digest"] == folder.digest():
+                return cls(folder.uri, content)
+        return cls(folder.uri, _read_tfma_output(folder))
+
+    @property
+    def blessed(self) -> bool | None:
+        """Whether the thresholds were met, or None if there were none to meet."""
+        blessed: bool | None = self.content["verdict"]["blessed"]
+        return blessed
+
+    @property
+    def reason(self) -> str:
+        """Which threshold decided the verdict, in a sentence or two."""
+        return str(self.content["verdict"]["reason"])
+
+    def overall(self) -> dict[str, float]:
+        """Returns the candidate's numbers over all rows, by name. Those by class are left out."""
+        from tfx_bridge.report.results import Results
+
+        return Results(self.content).overall_numbers()
+
+    def frame(self, *, per_class: bool = True) -> "pd.DataFrame":
+        """Returns what `load_metrics` does."""
+        from tfx_bridge.report.frame import tidy_frame
+
+        return tidy_frame(self.content, per_class=per_class)
+
+    def html(self) -> str:
+        """Returns the report: one page that needs no other file and no network."""
+        from tfx_bridge.report.page import report_page
+
+        return report_page(self.content)
+
+    def __repr__(self) -> str:
+        return f"Evaluation(uri={self.uri!r}, blessed={self.blessed}, overall={self.overall()})"
+
+    def _repr_html_(self) -> str:
+        from tfx_bridge.report.page import notebook_fragment
+
+        return notebook_fragment(self.content)
+
+
+def load_metrics(uri: Any, *, per_class: bool = True) -> "pd.DataFrame":
+    """Returns a frame with one row for each slice, model, output, metric and class.
+
+    Args:
+        uri: The evaluation's path, URI or artifact. The stock Evaluator's will do.
+        per_class: Whether to include the rows that are about one class.
+    """
+    return Evaluation.load(uri).frame(per_class=per_class)
+
+
+def write_report(evaluation_uri: Any) -> str:
+    """Writes metrics.json and report.html beside TFMA's files, and returns the report's path."""
+    folder = Folder(evaluation_uri)
+    if not folder.shards("metrics") and METRICS_JSON in folder.names:
+        evaluation = Evaluation.load(folder.uri)
+    else:
+        evaluation = Evaluation(folder.uri, _read_tfma_output(folder))
+    # Without a metrics*.tfrecord or .parquet, TFMA's loaders read any metrics* file as records.
+    if any("." in name for name in folder.shards("metrics")):
+        folder.write_json(METRICS_JSON, evaluation.content)
+    storage.write(folder.path(REPORT_HTML), evaluation.html().encode())
+    return folder.path(REPORT_HTML)
+
+
+def _read_tfma_output(folder: Folder) -> Json:
+    if not folder.has_tfma_output:
+        raise folder.no_evaluation()
+    require_tfx(f"Reading an evaluation that has no current {METRICS_JSON}")
+    from tfx_bridge.report.reading.content import read_content
+
+    return read_content(folder)

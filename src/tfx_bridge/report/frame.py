@@ -1,0 +1,78 @@
+"""The content of metrics.json as a tidy pandas frame."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from tfx_bridge.report.folder import Json
+from tfx_bridge.report.results import Results, Series, Slice, number_of
+
+_COLUMNS = {
+    "slice": object,
+    "model": object,
+    "output": object,
+    "metric": object,
+    "class_name": object,
+    "value": float,
+    "lower": float,
+    "upper": float,
+    "change": float,
+    "change_lower": float,
+    "change_upper": float,
+    "is_baseline": bool,
+    "class_id": "Int64",
+    "features": object,
+    "data": object,
+}
+_CLASS_FIELDS = ("precision", "recall", "f1", "support", "predicted")
+
+
+def tidy_frame(content: Json, *, per_class: bool) -> pd.DataFrame:
+    results = Results(content)
+    rows = [row for each in results.slices for row in _rows(results, each, per_class)]
+    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def _rows(results: Results, each: Slice, per_class: bool) -> Iterator[tuple[Any, ...]]:
+    features = tuple(each.features.items())
+
+    def row(series: Series, class_name: str | None, entry: Json) -> tuple[Any, ...]:
+        change = entry.get("change", {})
+        return (
+            *(each.name, series.model, series.output, series.metric, class_name),
+            *(number_of(entry), entry.get("lower"), entry.get("upper")),
+            *(number_of(change), change.get("lower"), change.get("upper")),
+            *(series.model == results.baseline, series.class_id, features, entry.get("data")),
+        )
+
+    for series, entry in each.entries.items():
+        if entry.get("kind") != "per_class" and (per_class or series.class_id is None):
+            yield row(series, results.class_name(series), entry)
+    tables = _class_tables(results, each) if per_class else {}
+    for series, table in tables.items():
+        is_compared = results.baseline not in (None, series.model)
+        baseline = tables.get(series._replace(model=results.baseline or ""), {})
+        for class_name, numbers in table.items():
+            # By name: the baseline may give a class another id.
+            old = baseline.get(class_name, {}) if is_compared else {}
+            for field in _CLASS_FIELDS:
+                entry = {"value": numbers[field]}
+                if numbers[field] is not None and old.get(field) is not None:
+                    entry["change"] = {"value": numbers[field] - old[field]}
+                key = Series(series.model, series.output, f"{series.metric}.{field}", numbers["id"])
+                yield row(key, class_name, entry)
+
+
+def _class_tables(results: Results, each: Slice) -> dict[Series, Json]:
+    tables = {
+        series: entry["data"]
+        for series, entry in each.entries.items()
+        if entry.get("kind") == "per_class"
+    }
+    configured = {(series.model, series.output) for series in tables}
+    for label in results.content["labels"] if each.is_overall else ():
+        if label["per_class"] and (label["model"], label["output"]) not in configured:
+            series = Series(label["model"], label["output"], "per_class_report", None)
+            tables[series] = label["per_class"]
+    return tables

@@ -1,0 +1,31 @@
+"""The Jinja2 environment. Everything is escaped unless a template includes it as a file."""
+
+import functools
+from typing import Any
+
+import jinja2
+
+from tfx_bridge.report import text
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(f"{template}.html.jinja").render(values)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        name=text.name,
+        number=text.number,
+        measure=text.measure,
+        percent=text.percent,
+        plural=text.plural,
+    )
+    return environment

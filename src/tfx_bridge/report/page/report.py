@@ -1,0 +1,90 @@
+"""The report as a whole, kept below its size limit."""
+
+from typing import Any
+
+from tfx_bridge import __version__
+from tfx_bridge.report import text
+from tfx_bridge.report.folder import Json
+from tfx_bridge.report.page.labels import label_views
+from tfx_bridge.report.page.limits import Limits
+from tfx_bridge.report.page.metrics import Metrics, sort_key
+from tfx_bridge.report.page.rendering import render
+from tfx_bridge.report.results import Results, Series, number_of
+
+MOST_BYTES = 1_900_000
+_NAMES_LISTED = 5
+
+
+def report_page(content: Json) -> str:
+    results, scale = Results(content), 1.0
+    while True:
+        page = render("report", **_values(results, Limits(scale)))
+        excess = len(page.encode()) / MOST_BYTES
+        if excess <= 1 or scale < 0.001:
+            return page
+        scale *= min(0.75, 0.95 / excess)
+
+
+def notebook_fragment(content: Json) -> str:
+    """The verdict in plain HTML, which any viewer shows, and the whole report in a frame."""
+    results = Results(content)
+    return render(
+        "notebook_evaluation",
+        verdict=content["verdict"],
+        has_baseline=results.baseline is not None,
+        overall=Metrics(results).overall(Limits(0.1)),
+        page=report_page(content),
+    )
+
+
+def _values(results: Results, limits: Limits) -> dict[str, Any]:
+    content, metrics = results.content, Metrics(results)
+    checks = limits.take(content["verdict"]["checks"], "threshold", "thresholds")
+    values = {
+        "version": __version__,
+        "content": content,
+        "verdict": content["verdict"],
+        "checks": [(results.title(Series.of(check)), check) for check in checks],
+        "notes": limits.take(content["notes"], "note", "notes"),
+        "models": limits.take(content["models"], "model", "models"),
+        "rows": _rows(results),
+        "has_baseline": results.baseline is not None,
+        "overall": metrics.overall(limits),
+        "slices": metrics.slice_table(limits, crossed=False),
+        "cross_slices": metrics.slice_table(limits, crossed=True),
+        "labels": label_views(results, limits),
+        "other_values": metrics.other_values(limits),
+        "sort_key": sort_key,
+        "signed": text.change,
+    }
+    return values | {"left_out": [*limits.left_out, *_never_shown(results)]}
+
+
+def _rows(results: Results) -> float | None:
+    counts = [
+        number_of(entry)
+        for entry in results.overall.values()
+        if entry["name"] == "example_count" and not entry.get("weighted")
+    ]
+    return next((n for n in (results.content["rows"], *counts) if n is not None), None)
+
+
+def _never_shown(results: Results) -> list[str]:
+    notes = []
+    if hidden := [each.name for each in results.slices if each.hidden]:
+        names = "; ".join(map(text.name, hidden[:_NAMES_LISTED]))
+        notes.append(
+            f"{text.plural(len(hidden), 'slice')} below min_slice_size, for which nothing was "
+            f"stored: {names}{'; …' if len(hidden) > _NAMES_LISTED else '.'}"
+        )
+    sliced = (entry for s in results.slices if not s.is_overall for entry in s.entries.values())
+    if any("kind" in entry for entry in sliced):
+        notes.append(
+            "Each slice's own tables, arrays and matrices. The page shows those of all rows."
+        )
+    if results.content["has_plots"]:
+        notes.append(
+            "TFMA's plots, apart from overall calibration and confusions between classes. "
+            "tfma.load_plots reads them."
+        )
+    return notes

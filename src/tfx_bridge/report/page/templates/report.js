@@ -1,0 +1,155 @@
+// Sorts and filters the tables, and draws the chart of slices from its table.
+// Users' text is only ever read and written as textContent.
+(() => {
+  "use strict";
+  const CHART_ROWS = 12;
+  const collator = new Intl.Collator(undefined, { numeric: true });
+  const template = (id) => document.getElementById(id).content.firstElementChild;
+  const nameOf = (row) => row.cells[0].textContent;
+
+  function numbersOf(row, column) {
+    const parts = row.cells[column].dataset.v.split(",");
+    const [value, baseline, lower, upper] = [0, 1, 2, 3].map((i) => parseFloat(parts[i]));
+    return { value, baseline, lower, upper };
+  }
+
+  function sortRows(table, column, ascending) {
+    const keyed = [...table.tBodies[0].rows].map((row) => ({
+      row,
+      key: column ? numbersOf(row, column).value : nameOf(row),
+    }));
+    const sign = ascending ? 1 : -1;
+    keyed.sort(({ key: a }, { key: b }) => {
+      if (!column) return sign * collator.compare(a, b);
+      // What has no number goes last, in either direction.
+      if (isNaN(a) || isNaN(b)) return isNaN(a) - isNaN(b);
+      return sign * ((a > b) - (a < b));
+    });
+    table.tBodies[0].replaceChildren(...keyed.map(({ row }) => row));
+    for (const header of table.tHead.rows[0].cells) header.removeAttribute("aria-sort");
+    table.tHead.rows[0].cells[column].setAttribute("aria-sort", ascending ? "ascending" : "descending");
+    table.parentElement.scrollTop = 0;
+  }
+
+  function axisFor(numbers, steps) {
+    const finite = numbers.filter(Number.isFinite);
+    let low = finite.length ? Math.min(...finite) : 0;
+    let high = finite.length ? Math.max(...finite) : 1;
+    if (high - low <= 1e-9 * Math.abs(high)) [low, high] = [Math.min(low, 0), Math.max(high, 0)];
+    if (low === high) high = 1;
+    const rough = (high - low) / steps;
+    const power = 10 ** Math.floor(Math.log10(rough));
+    const step = [1, 2, 5, 10].map((n) => n * power).find((n) => n >= rough * 0.999);
+    const first = Math.floor(low / step + 1e-6);
+    const last = Math.ceil(high / step - 1e-6);
+    return {
+      ticks: Array.from({ length: last - first + 1 }, (_, i) => (first + i) * step),
+      at: (value) => `${(100 * (value / step - first)) / (last - first)}%`,
+    };
+  }
+
+  function tickText(tick) {
+    const size = Math.abs(tick);
+    const notation = size >= 1e15 || (size && size < 1e-5) ? "scientific" : size >= 1e6 ? "compact" : "standard";
+    return tick.toLocaleString("en", { maximumSignificantDigits: 10, notation });
+  }
+
+  function addChartRow(plot, axis, name, figure) {
+    const row = plot.appendChild(template("chart-row").cloneNode(true));
+    const [label, svg, value] = row.children;
+    label.textContent = label.title = name;
+    value.textContent = figure;
+    const shape = (tag, attributes) => {
+      const element = svg.appendChild(template("chart-shapes").querySelector(tag).cloneNode());
+      for (const [key, each] of Object.entries(attributes)) element.setAttribute(key, each);
+      return element;
+    };
+    const line = (kind, from, to, y1, y2) =>
+      Number.isFinite(from + to) && shape("line", { class: kind, x1: axis.at(from), x2: axis.at(to), y1, y2 });
+    return {
+      upright: (kind, x, inset = 0) => line(kind, x, x, inset, 26 - inset),
+      span: (kind, from, to) => line(kind, from, to, 13, 13),
+      dot: (kind, x, r) => Number.isFinite(x) && shape("circle", { class: kind, cx: axis.at(x), cy: 13, r }),
+      text: (x) => (shape("text", { x: axis.at(x), y: 16 }).textContent = tickText(x)),
+    };
+  }
+
+  function drawChart(chart, table) {
+    const column = Number(chart.querySelector("select").value);
+    const rows = [...table.tBodies[0].rows].filter((row) => !row.hidden);
+    const points = rows.map((row) => numbersOf(row, column));
+    const overall = table.tFoot ? numbersOf(table.tFoot.rows[0], column).value : NaN;
+    // The overall count is a total, not something to compare a slice with.
+    const reference = "count" in chart.querySelector("select").selectedOptions[0].dataset ? NaN : overall;
+    const drawn = points.slice(0, CHART_ROWS);
+    const extent = [reference, ...points.map((point) => point.value), ...drawn.flatMap(Object.values)];
+    const axis = axisFor(extent, window.innerWidth < 600 ? 3 : 7);
+    const plot = chart.querySelector(".plot");
+    plot.replaceChildren();
+
+    const addTrack = (name, figure) => {
+      const track = addChartRow(plot, axis, name, figure);
+      for (const tick of axis.ticks) track.upright("grid", tick);
+      track.upright("rule", reference);
+      return track;
+    };
+    drawn.forEach((point, index) => {
+      const cell = rows[index].cells[column];
+      const track = addTrack(nameOf(rows[index]), cell.firstChild.textContent.trim());
+      track.span("range", point.lower, point.upper);
+      track.span("link", point.baseline, point.value);
+      track.dot("old", point.baseline, 4);
+      track.dot(cell.classList.contains("failed") ? "bad" : "new", point.value, 5);
+    });
+    const isCut = rows.length > drawn.length;
+    if (isCut) {
+      const track = addTrack(`All ${rows.length.toLocaleString("en")}`, "");
+      for (const point of points) track.upright("tick", point.value, 6);
+    }
+    axis.ticks.forEach(addChartRow(plot, axis, "", "").text);
+    chart.querySelector("figcaption").textContent = isCut
+      ? `The first ${CHART_ROWS} rows of the table. Sort or search it to see others.`
+      : "";
+  }
+
+  for (const section of document.querySelectorAll("[data-table]")) {
+    const table = section.querySelector("table");
+    const chart = section.querySelector(".chart");
+    const metric = section.querySelector("select");
+    const search = section.querySelector("input");
+    const redraw = () => chart && drawChart(chart, table);
+
+    table.tHead.addEventListener("click", (event) => {
+      const header = event.target.closest("th");
+      if (!header) return;
+      sortRows(table, header.cellIndex, header.getAttribute("aria-sort") !== "ascending");
+      if (metric && header.cellIndex) metric.value = header.cellIndex;
+      redraw();
+    });
+
+    if (search) {
+      search.hidden = false;
+      search.addEventListener("input", () => {
+        const wanted = search.value.toLowerCase();
+        const rows = [...table.tBodies[0].rows];
+        for (const row of rows) row.hidden = !nameOf(row).toLowerCase().includes(wanted);
+        section.querySelector(".empty").hidden = rows.some((row) => !row.hidden);
+        redraw();
+      });
+    }
+
+    if (chart) {
+      // Where the chart cannot hold every slice, it starts with the worst.
+      const choose = () => {
+        if (table.tBodies[0].rows.length > CHART_ROWS) {
+          sortRows(table, Number(metric.value), metric.selectedOptions[0].dataset.direction > 0);
+        }
+        redraw();
+      };
+      metric.value = (metric.querySelector("option:not([data-count])") ?? metric.options[0]).value;
+      metric.addEventListener("change", choose);
+      chart.hidden = false;
+      choose();
+    }
+  }
+})();

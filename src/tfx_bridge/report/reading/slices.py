@@ -1,0 +1,88 @@
+"""TFMA's `MetricsForSlice` records as the `slices` of metrics.json."""
+
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from tfx_bridge.report import text
+from tfx_bridge.report.folder import Json
+from tfx_bridge.report.reading.values import Key, slice_of, value_fields
+
+# In place of the metrics of a slice below `min_slice_size`.
+_ERROR_KEY = "__ERROR__"
+
+
+@dataclasses.dataclass
+class SliceRecord:
+    features: Json
+    versus: Json | None
+    hidden: str | None = None
+    values: dict[Key, Json] = dataclasses.field(default_factory=dict)
+    changes: dict[Key, Json] = dataclasses.field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.features, self.versus)
+
+
+class Slices:
+    """Every slice's values, with Overall first and cross slices last."""
+
+    def __init__(self, messages: Iterable[Any]) -> None:
+        records: dict[str, SliceRecord] = {}
+        keys: dict[bytes, Key] = {}
+        for message in messages:
+            identity = slice_of(message)
+            record = records.setdefault(json.dumps(identity), SliceRecord(*identity))
+            for pair in message.metric_keys_and_values:
+                if (raw := pair.key.SerializeToString()) not in keys:
+                    keys[raw] = Key.of(pair.key)
+                interval = (
+                    pair.confidence_interval if pair.HasField("confidence_interval") else None
+                )
+                target = record.changes if pair.key.is_diff else record.values
+                target[keys[raw]] = value_fields(pair.value, interval)
+            for name in sorted(message.metrics):
+                if name == _ERROR_KEY:
+                    record.hidden = message.metrics[name].debug_message
+                else:
+                    keys[name.encode()] = Key(name)
+                    record.values[Key(name)] = value_fields(message.metrics[name])
+        self.records = sorted(records.values(), key=_order)
+        self.keys = list(dict.fromkeys(keys.values()))
+        self._weightings = Counter(key._replace(weighted=None) for key in self.keys)
+
+    def key_fields(self, key: Key) -> Json:
+        return key.fields(name_weighting=self._weightings[key._replace(weighted=None)] > 1)
+
+    def as_json(self) -> list[Json]:
+        fields = {key: self.key_fields(key) for key in self.keys}
+        return [
+            {
+                "name": record.name,
+                "features": record.features,
+                "versus": record.versus,
+                "hidden": record.hidden,
+                "metrics": [
+                    {**fields[key], **record.values.get(key, {})}
+                    | ({"change": record.changes[key]} if key in record.changes else {})
+                    for key in {**record.values, **record.changes}
+                ],
+            }
+            for record in self.records
+        ]
+
+
+def name_of(features: Json, versus: Json | None) -> str:
+    name = text.slice_name(features)
+    return name if versus is None else f"{name} minus {text.slice_name(versus)}"
+
+
+def _order(record: SliceRecord) -> tuple[Any, ...]:
+    def rank(features: Json) -> tuple[Any, ...]:
+        values = [(isinstance(value, str), value) for value in features.values()]
+        return len(features), list(features), values
+
+    return record.versus is not None, rank(record.features), rank(record.versus or {})

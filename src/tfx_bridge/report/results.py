@@ -1,0 +1,88 @@
+"""The content of metrics.json, looked up by slice and series.
+
+A *series* is one metric of one model and output, followed across the slices.
+"""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from tfx_bridge.report.folder import Json
+
+
+class Series(NamedTuple):
+    model: str
+    output: str
+    metric: str
+    class_id: int | None
+
+    @classmethod
+    def of(cls, entry: Json) -> "Series":
+        return cls(entry["model"], entry["output"], entry["metric"], entry.get("class_id"))
+
+
+class Slice(NamedTuple):
+    name: str
+    features: Json
+    versus: Json | None
+    hidden: str | None
+    entries: dict[Series, Json]
+
+    @property
+    def is_overall(self) -> bool:
+        return not self.features and self.versus is None
+
+
+class Results:
+    def __init__(self, content: Json) -> None:
+        self.content = content
+        self.baseline = next((m["name"] for m in content["models"] if m["is_baseline"]), None)
+        self.candidates = [m["name"] for m in content["models"] if not m["is_baseline"]]
+        self.slices = [
+            Slice(
+                each["name"],
+                each["features"],
+                each["versus"],
+                each["hidden"],
+                {Series.of(entry): entry for entry in each["metrics"]},
+            )
+            for each in content["slices"]
+        ]
+        self.overall = next((each.entries for each in self.slices if each.is_overall), {})
+        self._class_names: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+        for label in content["labels"]:
+            names = self._class_names[label["model"], label["output"]]
+            names.update({row["id"]: name for name, row in (label["per_class"] or {}).items()})
+
+    def class_name(self, series: Series) -> str | None:
+        if series.class_id is None:
+            return None
+        names = self._class_names[series.model, series.output]
+        return names.get(series.class_id, str(series.class_id))
+
+    def title(self, series: Series) -> str:
+        """Returns a name that tells a series from the candidates' other ones."""
+        model = series.model if len(self.candidates) > 1 else ""
+        title = "/".join(filter(None, (model, series.output, series.metric)))
+        return title if series.class_id is None else f"{title} of {self.class_name(series)}"
+
+    def baseline_entry(self, entries: dict[Series, Json], series: Series) -> Json:
+        return (
+            {} if self.baseline is None else entries.get(series._replace(model=self.baseline), {})
+        )
+
+    def overall_numbers(self) -> dict[str, float]:
+        return {
+            self.title(series): value
+            for series, entry in self.overall.items()
+            if series.model != self.baseline
+            and series.class_id is None
+            and (value := number_of(entry)) is not None
+        }
+
+
+def number_of(entry: Json | None) -> float | None:
+    """Returns an entry's number, NaN and the infinities included, or None if it is no number."""
+    if not entry or "value" not in entry:
+        return None
+    return float(entry.get("non_finite", math.nan) if entry["value"] is None else entry["value"])

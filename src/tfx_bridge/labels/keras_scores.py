@@ -141,7 +141,7 @@ def _read_classes(
     if weights is not None and not multi_hot:
         present &= _spread(weights, source) != 0
 
-    values, counted, valid = reading._interpret(label, source, present)
+    values, counted, valid = reading.interpret(label, source, present)
     ids = tf.where(counted & valid, values, tf.constant(-1 if multi_hot else 0, tf.int64))
     mask = tf.ones(tf.shape(ids)[:-1]) if multi_hot else tf.cast(counted & valid, tf.float32)
     batch = reading.assert_known(label, reading.LabelBatch(ids, mask, counted & ~valid, source))
@@ -156,7 +156,7 @@ def _read_identity(
     source, present = reading.densify(y_true)
     if label.shape:
         source, present = (tf.reshape(t, [-1, *label.shape]) for t in (source, present))
-    values, counted, valid = reading._interpret(label, source, present)
+    values, counted, valid = reading.interpret(label, source, present)
     mask = tf.cast(counted & valid, tf.float32)
     batch = reading.LabelBatch(tf.where(counted & valid, values, 0), mask, counted & ~valid, source)
     batch = reading.assert_known(label, batch)

@@ -36,18 +36,23 @@ class LabelBatch(NamedTuple):
     source: tf.Tensor
 
 
-def read_labels(label: LabelTransform, features: Mapping[str, Any]) -> LabelBatch:
-    """Reads a batch's labels. Unknown ones are masked and flagged: see `assert_known`."""
+def read_labels(
+    label: LabelTransform, features: Mapping[str, Any], *, check_depth: bool = True
+) -> LabelBatch:
+    """Reads a batch's labels. Unknown ones are masked and flagged: see `assert_known`.
+
+    With `check_depth=False`, the caller holds the ids to a depth itself.
+    """
     source, present = densify(features[label.key])
     is_ragged = not isinstance(features[label.key], tf.Tensor)
     if label.shape:
         source, present = (_unflatten(label, tensor, 1) for tensor in (source, present))
-    elif label.encoding == "one_hot" and source.shape.rank > 1 and source.shape[-1] == 1:
+    elif label.encoding == "one_hot" and _ends_in_unit_axis(features[label.key]):
         source, present = source[..., 0], present[..., 0]
     elif label.encoding == "multi_hot" and source.shape.rank == 1:
         source, present = source[:, None], present[:, None]
 
-    values, counted, valid = _interpret(label, source, present)
+    values, counted, valid = interpret(label, source, present, check_depth)
     rank = source.shape.rank
     weights = None if label.mask_key is None else _read_mask(label, features, source, is_ragged)
     if label.encoding == "multi_hot":
@@ -93,13 +98,14 @@ def dense_labels(label: LabelTransform, batch: LabelBatch) -> tf.Tensor:
 def encode(label: LabelTransform, tensor: Any) -> tf.Tensor:
     """Implements `LabelTransform.encode`."""
     source, present = densify(tensor)
+    is_composite = isinstance(tensor, (tf.RaggedTensor, tf.SparseTensor))
     if label.shape and tuple(source.shape[-len(label.shape) :]) != label.shape:
         source, present = (_unflatten(label, t, source.shape.rank - 1) for t in (source, present))
-    elif label.encoding == "one_hot" and source.shape.rank > 1 and source.shape[-1] == 1:
+    elif label.encoding == "one_hot" and _ends_in_unit_axis(tensor if is_composite else source):
         source, present = (t if label.shape else t[..., 0] for t in (source, present))
     elif label.encoding == "multi_hot" and source.shape.rank == 0:
         source, present = source[None], present[None]
-    values, counted, valid = _interpret(label, source, present)
+    values, counted, valid = interpret(label, source, present)
     filler = 0 if label.encoding == "identity" else _ABSENT
     values = tf.where(counted & valid, values, tf.cast(filler, values.dtype))
     positions = tf.reduce_max(values, axis=-1) if label.encoding == "multi_hot" else values
@@ -168,8 +174,8 @@ def fit_positions(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     return tf.slice(padded, [0] * tensor.shape.rank, sizes)
 
 
-def _interpret(
-    label: LabelTransform, source: tf.Tensor, present: tf.Tensor
+def interpret(
+    label: LabelTransform, source: tf.Tensor, present: tf.Tensor, check_depth: bool = True
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns the values as numbers, which of them should count, and which are valid labels."""
     if source.dtype == tf.string:
@@ -187,12 +193,18 @@ def _interpret(
     if label.encoding != "identity" or label.vocabulary is not None:
         ids = tf.cast(values, tf.int64)
         valid &= (tf.cast(ids, values.dtype) == values) & (ids >= 0)
-        if label.depth is not None:
+        if check_depth and label.depth is not None:
             valid &= ids < label.depth
         values = ids
     if label.encoding == "identity":
         values = tf.cast(values, tf.float32)
     return values, present & ~ignored, valid
+
+
+def _ends_in_unit_axis(tensor: Any) -> bool:
+    """A sparse tensor's last size is only its longest row's, which says nothing about the label."""
+    is_sparse = isinstance(tensor, tf.SparseTensor)
+    return not is_sparse and tensor.shape.rank > 1 and tensor.shape[-1] == 1
 
 
 def _unflatten(label: LabelTransform, tensor: tf.Tensor, leading_axes: int) -> tf.Tensor:
@@ -211,7 +223,7 @@ def _read_mask(
     """Returns the mask feature as float32, shaped like some leading axes of the label."""
     feature = features[str(label.mask_key)]
     mask = tf.cast(densify(feature)[0], tf.float32)
-    if mask.shape.rank > 1 and mask.shape[-1] == 1:
+    if _ends_in_unit_axis(feature):
         mask = mask[..., 0]
     if label.shape and mask.shape.rank == 2 and mask.shape[1] in (None, math.prod(label.shape)):
         mask = _unflatten(dataclasses.replace(label, key=f"{label.key}'s mask"), mask, 1)

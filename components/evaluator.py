@@ -1,0 +1,99 @@
+"""Evaluator: the stock one, for labels that exist only after Transform."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from tfx import v1 as tfx
+
+from tfx_bridge.artifacts.bundle import TransformBundle
+from tfx_bridge.compat import components as compat
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.metrics import catalog
+from tfx_bridge.evaluation.planning import check_label_keys
+from tfx_bridge.executors import evaluator
+from tfx_bridge.labels import LabelTransform, as_label_transforms, labels_to_json
+
+_ARTIFACTS = tfx.types.standard_artifacts
+_DECLARED = {
+    "examples": compat.ChannelParameter(type=_ARTIFACTS.Examples, optional=True),
+    "bundle": compat.ChannelParameter(type=TransformBundle, optional=True),
+    "transform_graph": compat.ChannelParameter(type=_ARTIFACTS.TransformGraph, optional=True),
+    "label_transform": compat.ExecutionParameter(type=str, optional=True),
+    "max_batch_bytes": compat.ExecutionParameter(type=int, optional=True),
+    "max_fallback_seconds": compat.ExecutionParameter(type=int, optional=True),
+}
+
+
+class Evaluator(tfx.components.Evaluator):
+    """Takes every argument of the stock Evaluator, and these. Without them it behaves as stock.
+
+    Args:
+        bundle: A Bridge's bundle, which gives the labels and the transform graph. Without
+            `examples`, its transformed examples are read.
+        label_transform: The label, or one for each model output. It overrides the bundle's.
+        transform_graph: Makes the label from raw examples, where there is no bundle.
+        max_batch_bytes: The most memory that one batch of a model's scores may take.
+        max_fallback_seconds: How long a metric that is slow on dense labels may be expected to
+            take before it is refused.
+    """
+
+    EXECUTOR_SPEC = compat.BeamExecutorSpec(evaluator.Executor)
+
+    def __init__(
+        self,
+        *args: Any,
+        bundle: tfx.types.BaseChannel | None = None,
+        label_transform: LabelTransform | Sequence[LabelTransform] | None = None,
+        transform_graph: tfx.types.BaseChannel | None = None,
+        max_batch_bytes: int | None = None,
+        max_fallback_seconds: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        stock = compat.stock_arguments(tfx.components.Evaluator, args, kwargs)
+        labels = as_label_transforms(label_transform)
+        examples, eval_config = stock.get("examples"), stock.get("eval_config")
+        limits = {"max_batch_bytes": max_batch_bytes, "max_fallback_seconds": max_fallback_seconds}
+        if examples is None and bundle is None:
+            raise BridgeError("The Evaluator needs examples=, or a bundle= to take them from.")
+        if bundle is not None and transform_graph is not None:
+            raise BridgeError(
+                "The bundle has the transform graph already. Leave transform_graph out."
+            )
+        if bundle is None and not labels:
+            _check_needs_no_label(eval_config, {"transform_graph": transform_graph, **limits})
+        elif eval_config is None:
+            raise BridgeError("With bundle= or label_transform=, the Evaluator needs eval_config=.")
+        elif labels and hasattr(eval_config, "model_specs"):
+            check_label_keys(eval_config, labels)
+
+        # The stock constructor insists on examples; the spec below replaces the stand-in.
+        stand_in = tfx.dsl.Channel(type=_ARTIFACTS.Examples)
+        super().__init__(**{**stock, "examples": stand_in if examples is None else examples})
+        values = {
+            "examples": examples,
+            "bundle": bundle,
+            "transform_graph": transform_graph,
+            "label_transform": labels_to_json(labels) if labels else None,
+            **{name: _positive(name, value) for name, value in limits.items()},
+        }
+        self.spec: compat.ComponentSpec = compat.extend_spec(self.spec, _DECLARED, values)
+
+
+def _check_needs_no_label(eval_config: Any, arguments: dict[str, Any]) -> None:
+    needing = [f"{name}=" for name, value in arguments.items() if value is not None]
+    for spec in getattr(eval_config, "metrics_specs", ()):
+        own = (metric for metric in spec.metrics if catalog.is_listed(metric, catalog.OWN_METRICS))
+        needing += [metric.class_name for metric in own]
+    if needing:
+        raise BridgeError(
+            f"{needing[0]} needs to know the label: pass bundle= or label_transform=."
+        )
+
+
+def _positive(name: str, value: Any) -> Any:
+    if isinstance(value, numbers.Real):
+        if isinstance(value, bool) or not float(value) >= 1:
+            raise BridgeError(f"{name} must be a positive number, not {value!r}.")
+        return int(float(value))
+    return value

@@ -1,0 +1,1 @@
+"""Where labels and scores come from: records, transform graphs and model signatures."""

@@ -1,0 +1,59 @@
+"""What to evaluate, in plain paths and values."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tfx_bridge.bundle import load_model_record
+from tfx_bridge.labels import LabelTransform
+
+DEFAULT_MAX_BATCH_BYTES = 128 * 2**20
+DEFAULT_MAX_FALLBACK_SECONDS = 300
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFiles:
+    """A SavedModel and, if its Trainer recorded them, the graph and labels it was trained with."""
+
+    path: str
+    transform_graph_uri: str | None = None
+    labels: Sequence[LabelTransform] = ()
+
+    @staticmethod
+    def with_record(path: str) -> "ModelFiles":
+        """Looks for the record beside `path`, the serving folder of a Model artifact."""
+        record = load_model_record(path)
+        if record is None:
+            return ModelFiles(path)
+        return ModelFiles(path, record.transform_graph_uri, record.label_transforms)
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One evaluation.
+
+    Attributes:
+        files: The TFRecord files of each split.
+        are_transformed: Whether the files are Transform's output, if that is known.
+        model: None when the predictions are features of the examples.
+        schema: Describes the examples when there is no transform graph.
+        custom_eval_shared_model, custom_extractors: The stock Evaluator's `module_file` hooks.
+    """
+
+    eval_config: Any
+    labels: Sequence[LabelTransform]
+    files: Mapping[str, Sequence[str]]
+    output_uri: str
+    model: ModelFiles | None = None
+    baseline: ModelFiles | None = None
+    transform_graph_uri: str | None = None
+    are_transformed: bool | None = None
+    schema: Any = None
+    max_batch_bytes: int = DEFAULT_MAX_BATCH_BYTES
+    max_fallback_seconds: int = DEFAULT_MAX_FALLBACK_SECONDS
+    custom_eval_shared_model: Callable[..., Any] | None = None
+    custom_extractors: Callable[..., Any] | None = None
+
+    @property
+    def all_files(self) -> list[str]:
+        return [path for paths in self.files.values() for path in paths]

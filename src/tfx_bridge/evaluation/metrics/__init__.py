@@ -1,0 +1,1 @@
+"""Metrics over outcomes, and how an `EvalConfig` is turned into them."""

@@ -1,0 +1,156 @@
+"""Runs a plan on Beam: read, score, hand the outcomes to TFMA, write."""
+
+import itertools
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import apache_beam as beam
+import tensorflow as tf
+import tensorflow_model_analysis as tfma
+from apache_beam.options.pipeline_options import DirectOptions
+
+from tfx_bridge.errors import BridgeError, root_message
+from tfx_bridge.evaluation import details, elements
+from tfx_bridge.evaluation.extractors import run_extractors
+from tfx_bridge.evaluation.inputs import records
+from tfx_bridge.evaluation.job import Job
+from tfx_bridge.evaluation.metrics.classes import ClassTable
+from tfx_bridge.evaluation.metrics.thresholds import thresholds_by_key
+from tfx_bridge.evaluation.planning import Plan, make_plan
+from tfx_bridge.evaluation.scored_rows import ScoredRows
+from tfx_bridge.evaluation.scoring import Extracted, Scorer
+from tfx_bridge.evaluation.slicing import Slices
+from tfx_bridge.labels import ResolvedLabelTransform
+
+_LOG = logging.getLogger("tfx_bridge.evaluation")
+# Small enough that a small file, too, is shared among workers.
+_SHUFFLED_ROWS = 16
+
+
+def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline]) -> bool | None:
+    """Writes TFMA's output and details.json. Returns the verdict, or None with no threshold."""
+    plan = make_plan(job)
+    for note in plan.notes:
+        _LOG.warning(note)
+    tf.io.gfile.makedirs(job.output_uri)
+    try:
+        with make_pipeline() as pipeline:
+            _build(pipeline, plan)
+    except Exception as error:
+        message = root_message(error)
+        if message is None:
+            raise
+        raise BridgeError(message) from None
+    _check_something_was_counted(job.output_uri)
+    if not thresholds_by_key(plan.metrics.config):
+        return None
+    return bool(tfma.load_validation_result(job.output_uri).validation_ok)
+
+
+class _Score(beam.DoFn):
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._rows_done = 0
+
+    def process(
+        self, block: tuple[Sequence[bytes], Extracted | None]
+    ) -> Iterator[tuple[ScoredRows, Slices]]:
+        for rows, slices in self._scorer.score(*block):
+            self._rows_done += rows.num_rows
+            _LOG.info("Scored %d rows", self._rows_done)
+            yield rows, slices
+
+
+def _build(pipeline: beam.Pipeline, plan: Plan) -> None:
+    job, config, models = plan.job, plan.metrics.config, plan.scorer.models
+    blocks = _read(pipeline, plan)
+    if plan.tfma_runs_models:
+        blocks = run_extractors(blocks, plan)
+    else:
+        blocks |= "NothingExtracted" >> beam.Map(lambda block: (block, None))
+    # Without this, Beam infers coders from the annotations and fails on the slices' keys.
+    scored = blocks | "Score" >> beam.ParDo(_Score(plan.scorer)).with_output_types(Any)
+
+    if plan.metrics.wants_single_rows:
+        to_extracts = beam.FlatMap(elements.one_for_each_row, plan.metrics.has_queries)
+    else:
+        to_extracts = beam.FlatMap(elements.one_for_each_slice)
+    evaluator = tfma.evaluators.MetricsPlotsAndValidationsEvaluator(config)
+    evaluation = scored | "ToElements" >> to_extracts | evaluator.stage_name >> evaluator.ptransform
+    labels = {(model.name, head.name): head.label for model in models for head in model.heads}
+    evaluation[tfma.METRICS_KEY] |= "NameClasses" >> beam.Map(_name_classes, labels)
+    _ = evaluation | "WriteResults" >> tfma.WriteResults(_writers(plan))
+    _ = (
+        scored
+        | "DropSlices" >> beam.Keys()
+        | "CollectDetails" >> beam.CombineGlobally(details.CollectDetails(models, plan.notes))
+        | "WriteDetails"
+        >> beam.io.WriteToText(f"{job.output_uri}/{details.FILE_NAME}", shard_name_template="")
+    )
+
+
+def _read(pipeline: beam.Pipeline, plan: Plan) -> Any:
+    files = pipeline | "ListFiles" >> beam.Create(plan.job.all_files)
+    is_local = type(pipeline.runner).__name__.endswith(("FnApiRunner", "DirectRunner"))
+    if is_local and pipeline.options.view_as(DirectOptions).direct_num_workers == 1:
+        # A local shuffle would hold every record in memory, to no gain.
+        return files | "Read" >> beam.FlatMap(records.read_blocks, plan.block_rows)
+    # A compressed file cannot be split, so without a shuffle one worker would score all of it.
+    piece_rows = min(_SHUFFLED_ROWS, plan.block_rows)
+    pieces = plan.block_rows // piece_rows
+    return (
+        files
+        | "Read" >> beam.FlatMap(_read_pieces, plan.block_rows, piece_rows)
+        | "Spread" >> beam.Reshuffle()
+        | "Gather" >> beam.BatchElements(pieces, pieces)
+        | "Join" >> beam.Map(lambda batch: list(itertools.chain.from_iterable(batch)))
+    )
+
+
+def _read_pieces(path: str, block_rows: int, piece_rows: int) -> Iterator[list[bytes]]:
+    for block in records.read_blocks(path, block_rows):
+        for start in range(0, len(block), piece_rows):
+            yield block[start : start + piece_rows]
+
+
+def _name_classes(
+    sliced: tuple[Any, dict], labels: Mapping[tuple[str, str], ResolvedLabelTransform]
+) -> tuple[Any, dict]:
+    slice_key, metrics = sliced
+    named = {}
+    for key, value in metrics.items():
+        if isinstance(value, ClassTable):
+            label = labels.get((key.model_name, key.output_name)) or labels[key.model_name, ""]
+            value = json.dumps(value.named(label.class_names))
+        if value is not None:
+            named[key] = value
+    return slice_key, named
+
+
+def _writers(plan: Plan) -> list[Any]:
+    """TFMA validates against the rewritten config, and stores the one that the user wrote."""
+    job = plan.job
+    files = {m.name: job.baseline if m.is_baseline else job.model for m in plan.scorer.models}
+    locations = {name: model.path if model else "<unknown>" for name, model in files.items()}
+    outputs = (tfma.METRICS_KEY, tfma.PLOTS_KEY, tfma.ATTRIBUTIONS_KEY, tfma.VALIDATIONS_KEY)
+    return [
+        tfma.writers.EvalConfigWriter(job.output_uri, job.eval_config, model_locations=locations),
+        tfma.writers.MetricsPlotsAndValidationsWriter(
+            {output: f"{job.output_uri}/{output}" for output in outputs},
+            plan.metrics.config,
+            output_file_format="tfrecord",
+        ),
+    ]
+
+
+def _check_something_was_counted(output_uri: str) -> None:
+    with tf.io.gfile.GFile(f"{output_uri}/{details.FILE_NAME}") as file:
+        labels = json.load(file)["labels"]
+    for label in labels:
+        if not label["counted"]:
+            raise BridgeError(
+                f"No position of label {label['key']!r} counts: {label['masked']} are masked and "
+                f"{label['skipped']} were skipped as unknown. Check its ignore_id and mask_key."
+            )

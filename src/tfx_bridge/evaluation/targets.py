@@ -1,0 +1,147 @@
+"""A block's labels, masks and weights as arrays, and lining them up with a model's scores."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.labels import ResolvedLabelTransform, read_labels
+from tfx_bridge.labels.reading import densify, unknown_label_error
+
+
+@dataclasses.dataclass(frozen=True)
+class Targets:
+    """The first three arrays are `[rows, P]`, as in `LabelBatch`; the others are `[rows]`.
+
+    Attributes:
+        values: Multi-hot and identity labels have one more axis: the ids, or the targets.
+        positions: How many positions each row really has, whatever the block is padded to.
+        skipped: How many unknown labels were left out.
+    """
+
+    label: ResolvedLabelTransform
+    is_ragged: bool
+    values: np.ndarray
+    mask: np.ndarray
+    example_weight: np.ndarray
+    positions: np.ndarray
+    skipped: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """One row's positions."""
+        return self.mask.shape[1:]
+
+    def rows(self, rows: slice) -> "Targets":
+        names = ("values", "mask", "example_weight", "positions", "skipped")
+        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def with_weights(self, weights: np.ndarray, key: str) -> "Targets":
+        """Takes one weight for each row, or one for each position."""
+        size = math.prod(weights.shape[1:])
+        if size == 1:
+            weights = weights.reshape(-1, *[1] * len(self.shape))
+        elif size == math.prod(self.shape):
+            weights = weights.reshape(self.mask.shape)
+        elif self.is_ragged and weights.ndim == self.mask.ndim:
+            weights = _resize(weights, self.shape)
+        else:
+            raise BridgeError(
+                f"The example weight {key!r} has {size} values a row. It needs one, or one for "
+                f"each position of label {self.label.key!r}: {self.shape}."
+            )
+        weights = np.broadcast_to(weights, self.mask.shape)
+        _check_weights(weights[self.mask != 0], f"example weight {key!r}")
+        return dataclasses.replace(self, example_weight=weights)
+
+    def within(self, depth: int) -> "Targets":
+        """Refuses or skips the ids that are `depth` or more."""
+        counted = (self.mask != 0).reshape(
+            *self.mask.shape, *[1] * (self.values.ndim - self.mask.ndim)
+        )
+        beyond = counted & (self.values >= depth)
+        if not beyond.any():
+            return self
+        if self.label.on_unknown == "error":
+            raise unknown_label_error(self.label.with_depth(depth), self.values[beyond].max())
+        skipped = self.skipped + _per_row(beyond)
+        if self.label.encoding == "multi_hot":
+            return dataclasses.replace(
+                self, values=np.where(beyond, -1, self.values), skipped=skipped
+            )
+        return dataclasses.replace(self, mask=self.mask * ~beyond, skipped=skipped)
+
+    def align(self, scores: np.ndarray, width: int) -> tuple["Targets", np.ndarray]:
+        """Returns these targets and `scores` as `[rows, P, width]`, with the same `P`."""
+        rows, size = len(self.mask), math.prod(scores.shape[1:])
+        if scores.ndim and len(scores) == rows and width and size % width == 0:
+            has_own_axis = scores.ndim > 2 and scores.shape[-1] == width
+            shape = scores.shape[1:-1] if has_own_axis else (size // width,)
+            axes, own_axes = ([n for n in each if n != 1] for each in (shape, self.shape))
+            is_flat = min(len(axes), len(own_axes)) <= 1
+            if axes == own_axes or (is_flat and math.prod(axes) == math.prod(own_axes)):
+                return self, scores.reshape(rows, *self.shape, width)
+            if self.is_ragged and len(shape) == len(self.shape):
+                names = ("values", "mask", "example_weight")
+                resized = {name: _resize(getattr(self, name), shape) for name in names}
+                if np.count_nonzero(resized["mask"]) == np.count_nonzero(self.mask):
+                    return dataclasses.replace(self, **resized), scores.reshape(rows, *shape, width)
+        raise BridgeError(
+            f"For {rows} rows the model gives scores of shape {scores.shape}, but label "
+            f"{self.label.key!r} (encoding={self.label.encoding!r}) needs "
+            f"{(rows, *self.shape, width)}. Check its key, encoding and shape."
+        )
+
+
+def read_targets(
+    label: ResolvedLabelTransform, features: Mapping[str, Any], weight_key: str | None
+) -> Targets:
+    """Reads a block's labels. Ids are not yet held to a depth: that takes the model's width."""
+    # Past the depth, the error should name the model's depth too, so `Targets.within` raises it.
+    try:
+        batch = read_labels(label, features, check_depth=label.encoding == "identity")
+    except tf.errors.InvalidArgumentError as error:
+        raise BridgeError(f"Label {label.key!r} does not fit shape={label.shape}.") from error
+    values, mask, unknown, source = (np.asarray(tensor) for tensor in batch)
+    if label.on_unknown == "error" and unknown.any():
+        raise unknown_label_error(label, source[unknown][0])
+    _check_weights(mask, f"mask {label.mask_key!r}")
+    if label.encoding == "identity" and values.ndim == mask.ndim:
+        values = values[..., None]
+
+    feature = features[label.key]
+    is_ragged = not isinstance(feature, tf.Tensor) and mask.ndim > 1 and not label.shape
+    positions = np.full(len(mask), math.prod(mask.shape[1:]))
+    if is_ragged:
+        present = np.asarray(densify(feature)[1])
+        positions = _per_row(present.reshape(*mask.shape, -1).any(axis=-1) if mask.size else mask)
+    targets = Targets(
+        label, is_ragged, values, mask, np.ones_like(mask), positions, _per_row(unknown)
+    )
+    if weight_key is None:
+        return targets
+    weights, present = map(np.asarray, densify(features[weight_key]))
+    return targets.with_weights(np.where(present, weights, np.nan), weight_key)
+
+
+def _check_weights(weights: np.ndarray, what: str) -> None:
+    bad = weights[~(np.isfinite(weights) & (weights >= 0))]
+    if bad.size:
+        value = "is missing or NaN" if np.isnan(bad[0]) else f"is {bad[0]}"
+        raise BridgeError(f"The {what} {value} in some row. It must be a number from 0 up.")
+
+
+def _per_row(flags: np.ndarray) -> np.ndarray:
+    return np.count_nonzero(flags, axis=tuple(range(1, flags.ndim)))
+
+
+def _resize(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Crops or zero-pads the axes after the first to `shape`."""
+    resized = np.zeros((len(array), *shape, *array.shape[1 + len(shape) :]), array.dtype)
+    shared = (slice(None), *map(slice, map(min, shape, array.shape[1:])))
+    resized[shared] = array[shared]
+    return resized

@@ -9,7 +9,7 @@ from tfx_bridge.report.folder import METRICS_JSON, METRICS_VERSION, REPORT_HTML,
 if TYPE_CHECKING:
     import pandas as pd
 
-_FIELDS = ("source_digest", "models", "verdict", "slices", "labels", "notes")
+_FIELDS = ("source_digest", "models", "verdict", "slices", "labels", "notes", "other_outputs")
 
 
 class Evaluation:

@@ -27,7 +27,7 @@ class Folder:
 
     def __init__(self, where: Any) -> None:
         is_channel = hasattr(where, "type_name") and hasattr(where, "get")
-        self.uri = storage.location(folder_of(list(where.get()) if is_channel else where))
+        self.uri = storage.location(folder_of(_artifacts_in(where) if is_channel else where))
         parent, _, name = self.uri.rpartition("/")
         if name in (METRICS_JSON, REPORT_HTML) and not storage.is_folder(self.uri):
             self.uri = parent
@@ -84,6 +84,15 @@ class Folder:
             f"There is no evaluation at {self.uri}: it {problem}. Give the folder of an "
             "Evaluator's `evaluation` output, such as PIPELINE_ROOT/Evaluator/evaluation/7."
         )
+
+
+def _artifacts_in(channel: Any) -> list[Any]:
+    if artifacts := list(channel.get()):
+        return artifacts
+    raise BridgeError(
+        "This channel holds no artifact. Only InteractiveContext.run fills one; after any other "
+        "runner, give the evaluation's folder or its artifact from the metadata store."
+    )
 
 
 def strict(value: Any) -> Any:

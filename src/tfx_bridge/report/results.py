@@ -26,6 +26,7 @@ class Slice(NamedTuple):
     features: Json
     versus: Json | None
     hidden: str | None
+    note: str | None
     entries: dict[Series, Json]
 
     @property
@@ -44,6 +45,7 @@ class Results:
                 each["features"],
                 each["versus"],
                 each["hidden"],
+                each["note"],
                 {Series.of(entry): entry for entry in each["metrics"]},
             )
             for each in content["slices"]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 LONGEST_NAME = 120
+EVERY_SLICE = "every slice"
 
 # Control characters, marks that reorder the text around them, and halves of surrogate pairs.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -26,7 +27,7 @@ def measure(value: float | None, is_count: bool = False) -> str:
     """Like `number`, but keeps trailing zeros so that a column of them lines up."""
     if is_count or value is None or not (value == 0 or 1e-3 <= abs(value) < 1000):
         return number(value)
-    decimals = 4 if abs(value) < 1 else 3 - int(math.log10(abs(value)))
+    decimals = 4 if abs(value) <= 1 else 3 - int(math.log10(abs(value)))
     return f"{value:.{decimals}f}"
 
 
@@ -47,6 +48,11 @@ def apart_from(value: float | None, bounds: list[float]) -> str:
         if all((rounded < at, rounded > at) == (value < at, value > at) for at in bounds):
             return number(value, digits)
     return repr(value)
+
+
+def bound(value: float) -> str:
+    """In full if a person may have typed it, and rounded if it was computed."""
+    return number(value, 9 if float(f"{value:.9g}") == value else 5)
 
 
 def percent(share: float) -> str:

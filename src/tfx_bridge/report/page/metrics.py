@@ -24,6 +24,8 @@ class Column(NamedTuple):
     # 1 if higher is better, -1 if lower is, 0 if nothing says which.
     direction: int
     failed_slices: frozenset[str]
+    # The bounds that hold on every slice.
+    bounds: list[float]
 
 
 class Cell(NamedTuple):
@@ -101,6 +103,9 @@ class Metrics:
         columns = self._columns(slices)
         if not columns:
             return None
+        if crossed:
+            # Whether a larger gap is better depends on which slice is ahead.
+            columns = [column._replace(direction=0, bounds=[]) for column in columns]
         size = next((c for c in columns if c.series.metric.startswith("example_count")), None)
         if size:
             columns = [size, *(column for column in columns if column is not size)]
@@ -124,14 +129,14 @@ class Metrics:
     def other_values(self, limits: Limits) -> list[tuple[str, str]]:
         """Returns the overall values that are not numbers and have no section of their own."""
         others = [
-            (series, entry["data"])
+            (series, entry)
             for series, entry in self._results.overall.items()
             if series.model != self._results.baseline
             and entry.get("kind") not in (None, "per_class", "confusions")
         ]
         return [
-            (self._results.title(series), text.name(_plain(data), _LONGEST_VALUE))
-            for series, data in limits.take(others, "other value", "values that are not numbers")
+            (self._results.title(series), text.name(_plain(entry), _LONGEST_VALUE))
+            for series, entry in limits.take(others, "other value", "values that are not numbers")
         ]
 
     def _columns(self, slices: list[Slice]) -> list[Column]:
@@ -165,7 +170,13 @@ class Metrics:
         else:
             direction = int(bool(_HIGHER_IS_BETTER.search(name)))
         failed = frozenset(failure["slice"] for check in checks for failure in check["failures"])
-        return Column(series, self._results.title(series), is_count, direction, failed)
+        bounds = [
+            bound
+            for check in checks
+            for bound in map(check["threshold"].get, ("lower", "upper"))
+            if bound is not None and text.EVERY_SLICE in check["applies_to"]
+        ]
+        return Column(series, self._results.title(series), is_count, direction, failed, bounds)
 
     def _cell(self, each: Slice, column: Column) -> Cell:
         entry = each.entries.get(column.series, {})
@@ -190,5 +201,11 @@ def sort_key(value: float | None) -> str:
     return json.dumps(value) if math.isinf(value) else f"{value:.9g}"
 
 
-def _plain(data: object) -> str:
+def _plain(entry: Json) -> str:
+    data = entry["data"]
+    if entry["kind"] == "confusion_matrices":
+        return "; ".join(
+            ", ".join(f"{name.replace('_', ' ')} {text.number(n)}" for name, n in matrix.items())
+            for matrix in data
+        )
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)

@@ -1,5 +1,6 @@
 """The report as a whole, kept below its size limit."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from tfx_bridge import __version__
@@ -69,22 +70,29 @@ def _rows(results: Results) -> float | None:
     return next((n for n in (results.content["rows"], *counts) if n is not None), None)
 
 
-def _never_shown(results: Results) -> list[str]:
-    notes = []
+def _never_shown(results: Results) -> Iterator[str]:
     if hidden := [each.name for each in results.slices if each.hidden]:
-        names = "; ".join(map(text.name, hidden[:_NAMES_LISTED]))
-        notes.append(
+        yield (
             f"{text.plural(len(hidden), 'slice')} below min_slice_size, for which nothing was "
-            f"stored: {names}{'; …' if len(hidden) > _NAMES_LISTED else '.'}"
+            f"stored: {_some(hidden)}"
+        )
+    if noted := [each for each in results.slices if each.note]:
+        yield (
+            f"Intervals for {text.plural(len(noted), 'slice')}: "
+            f"{_some([each.name for each in noted])} TFMA says: {text.name(noted[0].note, 300)}"
         )
     sliced = (entry for s in results.slices if not s.is_overall for entry in s.entries.values())
     if any("kind" in entry for entry in sliced):
-        notes.append(
-            "Each slice's own tables, arrays and matrices. The page shows those of all rows."
-        )
-    if results.content["has_plots"]:
-        notes.append(
+        yield "Classes, arrays and matrices slice by slice. The page shows those over all rows."
+    if "plots" in results.content["other_outputs"]:
+        yield (
             "TFMA's plots, apart from overall calibration and confusions between classes. "
             "tfma.load_plots reads them."
         )
-    return notes
+    if "attributions" in results.content["other_outputs"]:
+        yield "TFMA's attributions. tfma.load_attributions reads them."
+
+
+def _some(names: list[str]) -> str:
+    listed = "; ".join(map(text.name, names[:_NAMES_LISTED]))
+    return f"{listed}; and others." if len(names) > _NAMES_LISTED else f"{listed}."

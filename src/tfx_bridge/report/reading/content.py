@@ -40,9 +40,20 @@ def read_content(folder: Folder) -> Json:
         ],
         "slices": slices.as_json(),
         "labels": read_labels(details["labels"], overall, plots, baseline),
-        "has_plots": bool(plots and (plots.plot_keys_and_values or plots.plots)),
+        "other_outputs": _other_outputs(folder),
         "source_digest": folder.digest(),
     }
+
+
+def _other_outputs(folder: Folder) -> list[str]:
+    """TFMA writes these files even if they have nothing to say."""
+    plots = records.messages(folder, "plots", tfma.PlotsForSlice)
+    attributions = records.messages(folder, "attributions", tfma.AttributionsForSlice)
+    found = {
+        "plots": any(each.plot_keys_and_values for each in plots),
+        "attributions": any(each.attributions_keys_and_values for each in attributions),
+    }
+    return [name for name, is_found in found.items() if is_found]
 
 
 def _baseline(models: list[str], eval_config: Any, slices: Slices) -> str | None:

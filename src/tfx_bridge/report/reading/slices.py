@@ -10,7 +10,7 @@ from tfx_bridge.report import text
 from tfx_bridge.report.folder import Json
 from tfx_bridge.report.reading.values import Key, slice_of, value_fields
 
-# In place of the metrics of a slice below `min_slice_size`.
+# Stands in for the metrics of a slice below `min_slice_size`, or beside those with no interval.
 _ERROR_KEY = "__ERROR__"
 
 
@@ -19,6 +19,7 @@ class SliceRecord:
     features: Json
     versus: Json | None
     hidden: str | None = None
+    note: str | None = None
     values: dict[Key, Json] = dataclasses.field(default_factory=dict)
     changes: dict[Key, Json] = dataclasses.field(default_factory=dict)
 
@@ -37,6 +38,9 @@ class Slices:
             identity = slice_of(message)
             record = records.setdefault(json.dumps(identity), SliceRecord(*identity))
             for pair in message.metric_keys_and_values:
+                if pair.key.name == _ERROR_KEY:
+                    record.note = str(value_fields(pair.value).get("data"))
+                    continue
                 if (raw := pair.key.SerializeToString()) not in keys:
                     keys[raw] = Key.of(pair.key)
                 interval = (
@@ -65,6 +69,7 @@ class Slices:
                 "features": record.features,
                 "versus": record.versus,
                 "hidden": record.hidden,
+                "note": record.note,
                 "metrics": [
                     {**fields[key], **record.values.get(key, {})}
                     | ({"change": record.changes[key]} if key in record.changes else {})

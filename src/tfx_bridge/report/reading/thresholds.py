@@ -47,11 +47,11 @@ class Rule(NamedTuple):
 
     def __str__(self) -> str:
         if self.is_change:
-            limits = [] if self.absolute is None else [f"{self.absolute:+.10g}"]
-            limits += [] if self.relative is None else [f"{100 * self.relative:+.10g}%"]
+            limits = [] if self.absolute is None else [f"{self.absolute:+.6g}"]
+            limits += [] if self.relative is None else [f"{100 * self.relative:+.6g}%"]
             side = {True: "at least", False: "at most", None: "within"}[self.higher_is_better]
             return f"a change of {side} {' and '.join(limits)}" if limits else "any change"
-        lower, upper = text.number(self.lower, 10), text.number(self.upper, 10)
+        lower, upper = text.bound(self.lower or 0), text.bound(self.upper or 0)
         if self.upper is None:
             return "any number" if self.lower is None else f"at least {lower}"
         return f"at most {upper}" if self.lower is None else f"between {lower} and {upper}"
@@ -66,7 +66,7 @@ class Scope:
         others = list(spec.slicing_specs) if self._is_cross else []
         self._first = None if first is None else tfma.slicer.SingleSliceSpec(spec=first)
         self._others = [tfma.slicer.SingleSliceSpec(spec=other) for other in others]
-        self.name = "every slice" if first is None else _spec_name(first)
+        self.name = text.EVERY_SLICE if first is None else _spec_name(first)
         if self._is_cross:
             self.name += f" minus {' or '.join(map(_spec_name, others)) or 'any other slice'}"
 
@@ -85,16 +85,22 @@ class Declared:
     """One rule, on one metric of one `MetricsSpec`."""
 
     spec: Any
-    name: str
-    name_is_guess: bool
+    class_name: str
+    arguments: Json
     rule: Rule
     scope: Scope
 
+    @property
+    def name(self) -> str:
+        return str(self.arguments.get("name") or self.class_name)
+
     def keys_among(self, keys: Sequence[Key]) -> list[Key]:
         named = [key for key in keys if key.name == self.name]
-        if self.name_is_guess and not named:
+        if not named and not self.arguments.get("name"):
             named = [key for key in keys if _letters(key.name) == _letters(self.name)]
-        return list(filter(self._fits, named))
+        fitting = list(filter(self._fits, named))
+        # A spec that names no output is for the model as a whole, if that has the metric.
+        return [key for key in fitting if not key.output] or fitting
 
     def _fits(self, key: Key) -> bool:
         spec, weights = self.spec, self.spec.example_weights
@@ -105,12 +111,13 @@ class Declared:
             return False
         if weights.weighted != weights.unweighted and key.weighted == weights.unweighted:
             return False
-        return (key.class_id, key.k, key.top_k, key.aggregation) in _sub_keys(spec)
+        own = (self.arguments.get("class_id"), None, self.arguments.get("top_k"), None)
+        return (key.class_id, key.k, key.top_k, key.aggregation) in (_sub_keys(spec) or [own])
 
 
 def declared_thresholds(eval_config: Any) -> Iterator[Declared]:
     for spec in eval_config.metrics_specs:
-        for name, is_guess, plain, per_slice, cross_slice in _holders(spec):
+        for class_name, arguments, plain, per_slice, cross_slice in _holders(spec):
             scoped = [(plain, None)] if plain is not None else []
             scoped += [(each.threshold, s) for each in per_slice for s in each.slicing_specs]
             scoped += [
@@ -118,29 +125,27 @@ def declared_thresholds(eval_config: Any) -> Iterator[Declared]:
             ]
             for threshold, slices in scoped:
                 for rule in Rule.all_in(threshold):
-                    yield Declared(spec, name, is_guess, rule, Scope(slices))
+                    yield Declared(spec, class_name, arguments, rule, Scope(slices))
 
 
-def _holders(spec: Any) -> Iterator[tuple[str, bool, Any, Any, Any]]:
+def _holders(spec: Any) -> Iterator[tuple[str, Json, Any, Any, Any]]:
     for metric in spec.metrics:
-        name = _given_name(metric)
         sliced = metric.per_slice_thresholds, metric.cross_slice_thresholds
-        yield name or metric.class_name, not name, metric.threshold, *sliced
+        yield metric.class_name, _arguments(metric), metric.threshold, *sliced
     for name in sorted(spec.thresholds):
-        yield name, False, spec.thresholds[name], (), ()
+        yield "", {"name": name}, spec.thresholds[name], (), ()
     for name in sorted(spec.per_slice_thresholds):
-        yield name, False, None, spec.per_slice_thresholds[name].thresholds, ()
+        yield "", {"name": name}, None, spec.per_slice_thresholds[name].thresholds, ()
     for name in sorted(spec.cross_slice_thresholds):
-        yield name, False, None, (), spec.cross_slice_thresholds[name].thresholds
+        yield "", {"name": name}, None, (), spec.cross_slice_thresholds[name].thresholds
 
 
-def _given_name(metric: Any) -> str | None:
+def _arguments(metric: Any) -> Json:
     config = metric.config.strip()
     try:
-        name = json.loads(config if config.startswith("{") else f"{{{config}}}").get("name")
+        return dict(json.loads(config if config.startswith("{") else f"{{{config}}}"))
     except ValueError:
-        return None
-    return name if isinstance(name, str) else None
+        return {}
 
 
 def _sub_keys(spec: Any) -> list[tuple[Any, ...]]:
@@ -150,7 +155,7 @@ def _sub_keys(spec: Any) -> list[tuple[Any, ...]]:
     if spec.HasField("aggregate"):
         top_ks = spec.aggregate.top_k_list.values or [None]
         keys += [(None, None, k, aggregation_of(spec.aggregate)) for k in top_ks]
-    return keys or [(None, None, None, None)]
+    return keys
 
 
 def _letters(name: str) -> str:

@@ -6,7 +6,7 @@ record what passed, so that comes from the stored config.
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfx_bridge.report import text
 from tfx_bridge.report.folder import Json, strict
@@ -22,6 +22,20 @@ class _Check:
     rule: Rule
     scopes: list[Scope] = dataclasses.field(default_factory=list)
     failures: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+class _Reading(NamedTuple):
+    """One slice's value. Distances over `scale` can be compared between metrics."""
+
+    value: float
+    bounds: list[float]
+    scale: float
+
+    @property
+    def distance(self) -> float:
+        if math.isnan(self.value):
+            return math.inf
+        return min((abs(self.value - bound) for bound in self.bounds), default=math.inf)
 
 
 def read_verdict(validation: Any, eval_config: Any, slices: Slices, baseline: str | None) -> Json:
@@ -42,7 +56,12 @@ def read_verdict(validation: Any, eval_config: Any, slices: Slices, baseline: st
     is_stamp = validation.rubber_stamp and not validation.validation_details.slicing_details
     has_none = validation.missing_thresholds or (is_stamp and validation.validation_ok)
     blessed = None if has_none else validation.validation_ok
-    reason = _reason(blessed, checks, missing)
+    is_empty = blessed is False and not slices.records
+    reason = (
+        "There are no metrics: no rows were evaluated."
+        if is_empty
+        else _reason(blessed, checks, missing)
+    )
     return {"blessed": blessed, "reason": reason, "checks": checks, "missing_slices": missing}
 
 
@@ -65,62 +84,70 @@ def _checks(
             for rule in Rule.all_in(failure.metric_threshold):
                 check = checks.setdefault((key, rule), _Check(key, rule))
                 check.failures[name_of(*slice_of(failed_slice))] = failure
-    # A failure that no declared name accounts for belongs to a metric whose name is its own secret.
-    orphans = {check.rule for check in checks.values() if not check.scopes}
-    return [*checks.values(), *(check for check in unmatched if check.rule not in orphans)]
+    # Where TFMA failed a key that was not foreseen here, that key is the one the rule was on.
+    unforeseen = {(check.key.name, check.rule) for check in checks.values() if not check.scopes}
+    rules = {rule for _, rule in unforeseen}
+    return [
+        *(c for c in checks.values() if c.failures or (c.key.name, c.rule) not in unforeseen),
+        *(check for check in unmatched if check.rule not in rules),
+    ]
 
 
 def _describe(
     check: _Check, slices: Slices, baseline: str | None, is_ok: bool
 ) -> tuple[Json, float]:
-    """Returns a check's entry, and by how little it passed as a share of its bound."""
-    key, rule = check.key, check.rule
-    seen: dict[str, tuple[float, float, list[float]]] = {}
-    for record in slices.records:
-        value = number_of((record.changes if rule.is_change else record.values).get(key))
-        if value is None:
-            continue
-        if any(scope.covers(record.features, record.versus) for scope in check.scopes):
-            old = number_of(record.values.get(key._replace(model=baseline or "")))
-            bounds = rule.bounds(old)
-            scale = abs(old or 0) if rule.is_change else max(map(abs, bounds), default=0)
-            distance = min((abs(value - bound) for bound in bounds), default=math.inf)
-            seen[record.name] = (distance / (scale or 1), value, bounds)
-
-    def outcome(name: str, value: float | None, note: str = "") -> Json:
-        shown = text.apart_from(value, seen[name][2] if name in seen else rule.bounds(None))
-        sign = "+" if rule.is_change and value and value > 0 else ""
-        number = {} if value is None else number_fields(value)
-        return {"slice": name, **number, "text": note or f"{sign}{shown}"}
-
+    """Returns a check's entry and, if it passed, by what share."""
+    rule, readings = check.rule, _readings(check, slices, baseline)
     hidden = {record.name for record in slices.records if record.hidden}
-    failures = []
-    for name in sorted(check.failures, key=lambda name: (-_margin(seen, name), name)):
-        value = optional(check.failures[name].metric_value, "double_value")
-        note = "hidden by min_slice_size" if name in hidden else "not computed"
-        failures.append(outcome(name, value, note if value is None else ""))
-    closest = min(seen, key=lambda name: _margin(seen, name), default=None)
+    unread = _Reading(math.nan, rule.bounds(None), 1.0)
+
+    def outcome(name: str, value: float | None) -> Json:
+        if value is None:
+            note = "hidden by min_slice_size" if name in hidden else "not computed"
+            return {"slice": name, "text": note}
+        shown = text.apart_from(value, readings.get(name, unread).bounds)
+        sign = "+" if rule.is_change and value > 0 else ""
+        return {"slice": name, **number_fields(value), "text": f"{sign}{shown}"}
+
+    failures = [
+        outcome(name, optional(check.failures[name].metric_value, "double_value"))
+        for name in sorted(check.failures, key=lambda n: (-readings.get(n, unread).distance, n))
+    ]
+    closest, share = None, math.inf
+    if readings and not failures:
+        name, reading = min(readings.items(), key=lambda item: item[1].distance)
+        closest, share = outcome(name, reading.value), reading.distance / reading.scale
     if failures:
         status = "failed"
     elif rule.is_change and baseline is None:
         status = "skipped"
     else:
-        status = "passed" if seen or is_ok else "unchecked"
+        status = "passed" if readings or is_ok else "unchecked"
     entry = {
-        **slices.key_fields(key),
+        **slices.key_fields(check.key),
         "status": status,
         "rule": str(rule),
         "threshold": strict({k: v for k, v in rule._asdict().items() if v is not None}),
         "applies_to": list(dict.fromkeys(scope.name for scope in check.scopes)),
-        "slices_checked": len({*seen, *check.failures}),
-        "closest": outcome(closest, seen[closest][1]) if closest and not failures else None,
+        "slices_checked": len({*readings, *check.failures}),
+        "closest": closest,
         "failures": failures,
     }
-    return entry, _margin(seen, closest) if closest and not failures else math.inf
+    return entry, share
 
 
-def _margin(seen: dict[str, tuple[float, float, list[float]]], name: str) -> float:
-    return seen[name][0] if name in seen and not math.isnan(seen[name][0]) else math.inf
+def _readings(check: _Check, slices: Slices, baseline: str | None) -> dict[str, _Reading]:
+    key, rule, readings = check.key, check.rule, {}
+    for record in slices.records:
+        value = number_of((record.changes if rule.is_change else record.values).get(key))
+        if value is not None and any(
+            s.covers(record.features, record.versus) for s in check.scopes
+        ):
+            old = number_of(record.values.get(key._replace(model=baseline or "")))
+            bounds = rule.bounds(old)
+            scale = abs(old or 0) if rule.is_change else max(map(abs, bounds), default=0)
+            readings[record.name] = _Reading(value, bounds, scale or 1.0)
+    return readings
 
 
 def _reason(blessed: bool | None, checks: list[Json], missing: list[str]) -> str:
@@ -139,13 +166,18 @@ def _reason(blessed: bool | None, checks: list[Json], missing: list[str]) -> str
     if failed:
         others = f" {text.plural(len(failed) - 1, 'other threshold')} failed too."
         return f"{_finding(failed[0], failed[0]['failures'][0])}.{others * (len(failed) > 1)}"
+    found = {name for check in applied if check["slices_checked"] for name in check["applies_to"]}
+    if absent := [name for name in missing if name not in found]:
+        return f"A threshold is set for {text.name(absent[0])}, and there is no such slice."
     if missing:
-        return f"A threshold is set for {text.name(missing[0])}, and there is no such slice."
-    return "No slice was validated. The evaluation may have read no rows."
+        # TFMA looks for the slices of a cross-slice threshold among the plain ones.
+        return f"Every threshold was met, but TFMA reports {text.name(missing[0])} as missing."
+    return "TFMA refused the model, and recorded no threshold that failed."
 
 
 def _finding(check: Json, outcome: Json) -> str:
-    metric = text.name("/".join(filter(None, (check["output"], check["metric"]))))
+    model = "" if check["model"] == "candidate" else check["model"]
+    metric = text.name("/".join(filter(None, (model, check["output"], check["metric"]))))
     if "class_id" in check:
         metric += f" of class {check['class_id']}"
     where = "overall" if outcome["slice"] == "Overall" else f"on {text.name(outcome['slice'])}"

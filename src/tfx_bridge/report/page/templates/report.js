@@ -79,11 +79,16 @@
     const rows = [...table.tBodies[0].rows].filter((row) => !row.hidden);
     const points = rows.map((row) => numbersOf(row, column));
     const overall = table.tFoot ? numbersOf(table.tFoot.rows[0], column).value : NaN;
+    const about = chart.querySelector("select").selectedOptions[0].dataset;
+    const bounds = about.bounds.split(",").filter(Boolean).map(Number);
     // The overall count is a total, not something to compare a slice with.
-    const reference = "count" in chart.querySelector("select").selectedOptions[0].dataset ? NaN : overall;
+    const reference = "count" in about ? NaN : overall;
     const drawn = points.slice(0, CHART_ROWS);
     const extent = [reference, ...points.map((point) => point.value), ...drawn.flatMap(Object.values)];
     const axis = axisFor(extent, window.innerWidth < 600 ? 3 : 7);
+    // A threshold far from every slice would squeeze the chart, so it does not stretch the axis.
+    const nearBounds = bounds.filter((bound) => bound >= axis.ticks[0] && bound <= axis.ticks.at(-1));
+    chart.querySelector(".threshold").hidden = !nearBounds.length;
     const plot = chart.querySelector(".plot");
     plot.replaceChildren();
 
@@ -91,6 +96,7 @@
       const track = addChartRow(plot, axis, name, figure);
       for (const tick of axis.ticks) track.upright("grid", tick);
       track.upright("rule", reference);
+      for (const bound of nearBounds) track.upright("bound", bound);
       return track;
     };
     drawn.forEach((point, index) => {

@@ -4,12 +4,18 @@ import functools
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from tfx_bridge.report import text
 
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(f"{template}.html.jinja").render(values)
+
+
+def _breakable(name: str) -> Markup:
+    """Lets a long metric name wrap after its underscores."""
+    return Markup("_<wbr>").join(name.split("_"))
 
 
 @functools.cache
@@ -23,6 +29,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         name=text.name,
+        breakable=_breakable,
         number=text.number,
         measure=text.measure,
         percent=text.percent,

@@ -47,7 +47,9 @@ def read_labels(
 
 def _from_matrices(matrices: list[Json]) -> Json:
     """Only the matrix at threshold 0 has a prediction for every row."""
-    entries = next((matrix["entries"] for matrix in matrices if matrix["threshold"] == 0), [])
+    entries: list[Json] = next(
+        (matrix["entries"] for matrix in matrices if matrix["threshold"] == 0), []
+    )
     support: Counter[int] = Counter()
     predicted: Counter[int] = Counter()
     hits: Counter[int] = Counter()

@@ -47,7 +47,9 @@ class Rule(NamedTuple):
 
     def __str__(self) -> str:
         if self.is_change:
-            limits = [] if self.absolute is None else [f"{self.absolute:+.6g}"]
+            limits = (
+                [] if self.absolute is None else [f"{self.absolute:+.6g}" if self.absolute else "0"]
+            )
             limits += [] if self.relative is None else [f"{100 * self.relative:+.6g}%"]
             side = {True: "at least", False: "at most", None: "within"}[self.higher_is_better]
             return f"a change of {side} {' and '.join(limits)}" if limits else "any change"

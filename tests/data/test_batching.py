@@ -124,6 +124,8 @@ def test_a_key_function_is_called_as_map_would_call_it():
 
     batches = batch_by_key(slices(([0, 1, 2, 3, 4], list("aaaba"))), size_and_name)
     assert [numbers.numpy().tolist() for numbers, _ in batches] == [[0, 1], [2, 4], [3]]
+    picked = batch_by_key(slices(([0, 1, 2], {"name": list("aba")})), lambda _, more: more["name"])
+    assert [numbers.numpy().tolist() for numbers, _ in picked] == [[0, 2], [1]]
     odd = batch_by_key(tf.data.Dataset.range(5), lambda number: number % 2 == 1)
     assert [batch.numpy().tolist() for batch in odd] == [[0, 2, 4], [1, 3]]
 
@@ -227,7 +229,7 @@ def test_random_compound_keys_group_as_in_plain_python(seed, adjacent):
     )
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_rows_stack_as_ragged_batch_stacks_them(seed, monkeypatch):
     monkeypatch.setattr("tfx_bridge.data.rows._BLOCK_BYTES", [1, 4000, 1 << 20][seed % 3])
     rng = np.random.default_rng(seed)

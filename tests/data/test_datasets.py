@@ -53,6 +53,13 @@ DATASETS = {
     "uniform ragged": lambda: Dataset.from_tensors(
         tf.RaggedTensor.from_uniform_row_length(tf.ragged.constant([[1], [], [2, 3], [4]]), 2)
     ),
+    "ragged rows": lambda: slices(
+        (
+            tf.ragged.constant([[["a"], []], [], [[]]], row_splits_dtype=tf.int32),
+            tf.ragged.constant([[], [[1, 2]], []], ragged_rank=1),
+        )
+    ),
+    "ragged beside sparse": lambda: slices((tf.ragged.constant([[1], []]), tf.sparse.eye(2))),
     "unordered sparse": lambda: Dataset.from_tensors(tf.SparseTensor([[4], [1]], [1, 2], [9])),
 }
 
@@ -73,6 +80,13 @@ def test_random_datasets_come_back(seed, tmp_path, monkeypatch):
     assert_round_trip(from_rows(rows, spec), tmp_path / "dataset")
     save_tensors(rows, tmp_path / "tensors")
     assert plain(load_tensors(tmp_path / "tensors")) == plain(rows)
+
+
+def test_a_block_that_turns_out_large_is_stored_row_by_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("tfx_bridge.data.datasets._MAX_BLOCK_BYTES", 1)
+    monkeypatch.setattr("tfx_bridge.data.store._SHARD_BYTES", 1)
+    assert_round_trip(DATASETS["ragged rows"](), tmp_path)
+    assert describe(tmp_path)["files"] == 3
 
 
 def test_ragged_rows_still_batch_after_loading(tmp_path):

@@ -90,19 +90,8 @@ def _require_known_ranks(element_spec: Any) -> None:
 
 def _blocks(ds: tf.data.Dataset, key: row_keys.Key) -> tf.data.Dataset:
     """Blocks of (keys, columns). A function runs on each row only where one has to."""
-    paths: list[row_keys.Path]
-    if callable(key):
-        row_spec = ds.element_spec
-
-        # AutoGraph stays on here, so that a key function may use `if` as it could in Dataset.map.
-        def with_key(*arguments: Any) -> Any:
-            leaves = tuple(tf.nest.flatten(key(*arguments)))
-            return leaves, rows.row_from_arguments(row_spec, arguments)
-
-        ds, paths = ds.map(with_key), [(0,)]
-    else:
-        paths = row_keys.field_paths(ds.element_spec, key)
-    spec = ds.element_spec
+    keyed, paths = row_keys.locate(ds, key)
+    spec = keyed.element_spec
     key_specs = tf.nest.flatten(row_keys.select(spec, paths))
     row_keys.require_comparable(key_specs)
     by_block = _all_fixed(spec) and all(leaf.shape.num_elements() == 1 for leaf in key_specs)
@@ -112,9 +101,9 @@ def _blocks(ds: tf.data.Dataset, key: row_keys.Key) -> tf.data.Dataset:
     def split(*arguments: Any) -> tuple[Keys, Columns]:
         value = rows.row_from_arguments(spec, arguments)
         keys = to_keys(tf.nest.flatten(row_keys.select(value, paths)))
-        return keys, cols.to_columns(value[1] if callable(key) else value)
+        return keys, cols.to_columns(value if keyed is ds else value[1])
 
-    return _stack(ds).map(split) if by_block else _stack(ds.map(split))
+    return _stack(keyed).map(split) if by_block else _stack(keyed.map(split))
 
 
 def _all_fixed(element_spec: Any) -> bool:

@@ -4,7 +4,7 @@ A dense or ragged leaf is one column. A sparse leaf is three: indices, values an
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfx_bridge.data.rows import NONE_SPEC
 from tfx_bridge.errors import BridgeError
 
-Column = tf.Tensor | tf.RaggedTensor
+Column: TypeAlias = tf.Tensor | tf.RaggedTensor
 
 
 def to_columns(row: Any) -> tuple[Column, ...]:

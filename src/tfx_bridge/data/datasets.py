@@ -1,7 +1,8 @@
 """Saves and loads datasets, a block of rows to a record.
 
-A row is flattened to its *parts*: the dense tensors that its leaves are made of. A part with the
-same shape in every row is stacked as it is; any other is first serialized to a string, row by row.
+A leaf's *parts* are the dense tensors that it is made of, and a record holds a block's parts. Rows
+of fixed-shape and ragged leaves are simply stacked. In any other row, each part whose shape varies
+is first serialized to a string.
 """
 
 from collections.abc import Iterator
@@ -57,13 +58,16 @@ def _leaf_specs(element_spec: Any) -> list[tf.TypeSpec]:
     return [spec for spec in tf.nest.flatten(element_spec) if spec != rows.NONE_SPEC]
 
 
-def _is_stacked(spec: tf.TypeSpec) -> bool:
-    # TensorFlow's unbatch crashes on rows of no values, so those are serialized too.
-    return rows.is_fixed(spec) and spec.shape.num_elements() > 0
-
-
 def _parts(structure: Any) -> list[Any]:
     return [part for part in tf.nest.flatten(structure, expand_composites=True) if part is not None]
+
+
+def _stacks(spec: tf.TypeSpec) -> bool:
+    """Whether `batch` and `unbatch` give this leaf back exactly. Part of the stored format."""
+    if isinstance(spec, tf.RaggedTensorSpec) and spec.shape.rank is not None:
+        return _stacks(tf.TensorSpec(spec.shape[spec.ragged_rank + 1 :], spec.dtype))
+    # TensorFlow's unbatch crashes on rows of no values.
+    return rows.is_fixed(spec) and spec.shape.num_elements() > 0
 
 
 def _encode(ds: tf.data.Dataset) -> tf.data.Dataset:
@@ -74,33 +78,38 @@ def _encode(ds: tf.data.Dataset) -> tf.data.Dataset:
     @no_autograph
     def to_stackable(*row: Any) -> tuple[tf.Tensor, ...]:
         return tuple(
-            part if _is_stacked(spec) else _serialize(part)
+            part if _stacks(spec) else _serialize(part)
             for part, spec in zip(_parts(row), part_specs, strict=True)
         )
 
-    @no_autograph
-    def to_records(*block: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        parts = _parts(block)
-        size = tf.shape(parts[0])[0]
-
-        def record(start: Any, stop: Any) -> tf.Tensor:
-            return _serialize(tf.stack([_serialize(part[start:stop]) for part in parts]))
-
-        def whole() -> tf.Tensor:
-            return record(0, size)[None]
-
-        def row_by_row() -> tf.Tensor:
-            return tf.map_fn(
-                lambda row: record(row, row + 1), tf.range(size), fn_output_signature=tf.string
-            )
-
-        if all(part.dtype != tf.string for part in parts):
-            return size, whole()
-        return size, tf.cond(rows.byte_size(parts) > _MAX_BLOCK_BYTES, row_by_row, whole)
-
-    if not all(map(_is_stacked, leaf_specs)):
+    if not all(map(_stacks, leaf_specs)):
         ds = ds.map(to_stackable)
-    return ds.batch(rows.rows_per_block(part_specs, if_size_unknown=64)).map(to_records)
+    return ds.batch(rows.rows_per_block(part_specs, if_size_unknown=64)).map(_to_records)
+
+
+@no_autograph
+def _to_records(*block: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    leaves = [leaf for leaf in tf.nest.flatten(block) if leaf is not None]
+    first = leaves[0]
+    size = first.nrows(tf.int32) if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
+
+    def record(leaves: list[Any]) -> tf.Tensor:
+        return _serialize(tf.stack([_serialize(part) for part in _parts(leaves)]))
+
+    def whole() -> tf.Tensor:
+        return record(leaves)[None]
+
+    def row_by_row() -> tf.Tensor:
+        return tf.map_fn(
+            lambda row: record([leaf[row : row + 1] for leaf in leaves]),
+            tf.range(size),
+            fn_output_signature=tf.string,
+        )
+
+    # Only where sizes had to be guessed can a block turn out too large for one record.
+    if all(isinstance(leaf, tf.Tensor) and leaf.dtype != tf.string for leaf in leaves):
+        return size, whole()
+    return size, tf.cond(rows.byte_size(leaves) > _MAX_BLOCK_BYTES, row_by_row, whole)
 
 
 def _serialize(tensor: tf.Tensor) -> tf.Tensor:
@@ -113,28 +122,41 @@ def _serialize(tensor: tf.Tensor) -> tf.Tensor:
 def _decode(records: tf.data.Dataset, element_spec: Any) -> tf.data.Dataset:
     """Gives each row as a flat tuple of its leaves."""
     leaf_specs = _leaf_specs(element_spec)
+    if all(map(_stacks, leaf_specs)):
+        return _unstack(records, leaf_specs)
     part_specs = _parts(leaf_specs)
-
-    @no_autograph
-    def to_block(record: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        stored = [s if _is_stacked(s) else tf.TensorSpec([], tf.string) for s in part_specs]
-        serialized = tf.unstack(tf.io.parse_tensor(record, tf.string), len(stored))
-        return tuple(
-            tf.ensure_shape(tf.io.parse_tensor(part, spec.dtype), [None, *spec.shape])
-            for part, spec in zip(serialized, stored, strict=True)
-        )
 
     @no_autograph
     def to_leaves(*stored: tf.Tensor) -> tuple[Any, ...]:
         parts = [
-            part if _is_stacked(spec) else _parse(part, spec)
+            part if _stacks(spec) else _parse(part, spec)
             for part, spec in zip(stored, part_specs, strict=True)
         ]
         leaves = tf.nest.pack_sequence_as(leaf_specs, parts, expand_composites=True)
         return tuple(_as_declared(*pair) for pair in zip(leaves, leaf_specs, strict=True))
 
-    stacked = records.map(to_block).unbatch()
-    return stacked if all(map(_is_stacked, leaf_specs)) else stacked.map(to_leaves)
+    stored_specs = [spec if _stacks(spec) else tf.TensorSpec([], tf.string) for spec in part_specs]
+    return _unstack(records, stored_specs).map(to_leaves)
+
+
+def _unstack(records: tf.data.Dataset, row_specs: list[tf.TypeSpec]) -> tf.data.Dataset:
+    block_specs = tuple(map(_block_spec, row_specs))
+    part_specs = _parts(block_specs)
+
+    @no_autograph
+    def to_block(record: tf.Tensor) -> tuple[Any, ...]:
+        serialized = tf.unstack(tf.io.parse_tensor(record, tf.string), len(part_specs))
+        parts = [_parse(*pair) for pair in zip(serialized, part_specs, strict=True)]
+        return tf.nest.pack_sequence_as(block_specs, parts, expand_composites=True)
+
+    return records.map(to_block).unbatch()
+
+
+def _block_spec(spec: tf.TypeSpec) -> tf.TypeSpec:
+    shape = [None, *spec.shape]
+    if isinstance(spec, tf.RaggedTensorSpec):
+        return tf.RaggedTensorSpec(shape, spec.dtype, spec.ragged_rank + 1, spec.row_splits_dtype)
+    return tf.TensorSpec(shape, spec.dtype)
 
 
 def _parse(serialized: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:

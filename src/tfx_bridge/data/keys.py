@@ -6,21 +6,23 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_bridge.data.rows import NONE_SPEC
+from tfx_bridge.data.rows import NONE_SPEC, row_from_arguments
 from tfx_bridge.errors import BridgeError
 
 Key = str | int | Sequence[str | int] | Callable[..., Any]
 Path = tuple[Any, ...]
 
 
-def field_paths(element_spec: Any, key: Any) -> list[Path]:
-    """Where in a row the field, or each of the fields, that `key` names is."""
+def locate(ds: tf.data.Dataset, key: Key) -> tuple[tf.data.Dataset, list[Path]]:
+    """A dataset, and where in its rows the key is: `ds` itself, or (key, row) if it is computed."""
+    if callable(key):
+        return _apply(ds, key)
     fields = key if isinstance(key, list | tuple) else [key]
     if not fields or any(isinstance(f, bool) or not isinstance(f, str | Integral) for f in fields):
         raise BridgeError(
             f"key must be a field name, a tuple index, a list of those, or a function. Got {key!r}."
         )
-    return [_field_path(element_spec, field) for field in fields]
+    return ds, [_field_path(ds.element_spec, field) for field in fields]
 
 
 def select(row: Any, paths: Sequence[Path]) -> list[Any]:
@@ -68,6 +70,25 @@ def number_keys(keys: Sequence[tf.Tensor]) -> tf.Tensor:
     return numbers
 
 
+def _apply(ds: tf.data.Dataset, key: Callable[..., Any]) -> tuple[tf.data.Dataset, list[Path]]:
+    traced = []
+
+    # AutoGraph stays on here, so that a key function may use `if` as it could in Dataset.map.
+    def with_key(*arguments: Any) -> Any:
+        row = row_from_arguments(ds.element_spec, arguments)
+        leaves = tuple(tf.nest.flatten(key(*arguments)))
+        traced.append((leaves, row))
+        return leaves, row
+
+    keyed = ds.map(with_key)
+    # A function that only picks fields need not run for each row.
+    leaves, row = traced[-1]
+    path_of = {id(value): path for _, path, value in _fields(row, ())}
+    if all(leaf is not None and id(leaf) in path_of for leaf in leaves):
+        return ds, [path_of[id(leaf)] for leaf in leaves]
+    return keyed, [(0,)]
+
+
 def _comparable(tensor: tf.Tensor) -> tf.Tensor:
     if tensor.dtype == tf.string:
         return tensor
@@ -86,7 +107,7 @@ def _field_path(spec: Any, field: Any) -> Path:
         if not -len(spec) <= field < len(spec):
             raise BridgeError(f"key={field} is out of range: rows are tuples of {len(spec)}.")
         return (field,)
-    named = list(_named_fields(spec, ()))
+    named = [(name, path) for name, path, _ in _fields(spec, ()) if name is not None]
     matches = [path for name, path in named if name == field]
     if len(matches) == 1 or any(len(path) == 1 for path in matches):
         return min(matches, key=len)
@@ -100,14 +121,14 @@ def _field_path(spec: Any, field: Any) -> Path:
     raise BridgeError(f"Rows have no field {field!r}, and no named fields at all. Give {fix}.")
 
 
-def _named_fields(spec: Any, path: Path) -> Iterator[tuple[Any, Path]]:
-    if isinstance(spec, Mapping):
-        children = [(name, name) for name in spec]
-    elif isinstance(spec, tuple):
-        children = list(enumerate(getattr(spec, "_fields", [None] * len(spec))))
+def _fields(nest: Any, path: Path) -> Iterator[tuple[Any, Path, Any]]:
+    """The name (None in a plain tuple), path and value of everything in a nest, at any depth."""
+    if isinstance(nest, Mapping):
+        children = [(name, name) for name in nest]
+    elif isinstance(nest, tuple):
+        children = list(enumerate(getattr(nest, "_fields", [None] * len(nest))))
     else:
         return
     for step, name in children:
-        if name is not None and spec[step] != NONE_SPEC:
-            yield name, (*path, step)
-        yield from _named_fields(spec[step], (*path, step))
+        yield name, (*path, step), nest[step]
+        yield from _fields(nest[step], (*path, step))

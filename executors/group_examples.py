@@ -1,0 +1,91 @@
+"""The executor of GroupExamples."""
+
+import json
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_bridge.beam_grouping import GroupSplit
+from tfx_bridge.bundle import layout, storage
+from tfx_bridge.compat import examples as compat
+from tfx_bridge.data import grouping
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.executors.beam import BeamExecutor
+
+_PAYLOAD_FORMATS = ("FORMAT_TF_EXAMPLE", "FORMAT_TF_SEQUENCE_EXAMPLE")
+
+
+class Executor(BeamExecutor):
+    """Groups each split's rows, over all input spans, into one Examples artifact."""
+
+    def Do(
+        self,
+        input_dict: dict[str, list[Any]],
+        output_dict: dict[str, list[Any]],
+        exec_properties: dict[str, Any],
+    ) -> None:
+        self._log_startup(input_dict, output_dict, exec_properties)
+        keys = tuple(json.loads(exec_properties["keys"]))
+        # The same folder may have been imported twice.
+        spans = {storage.location(span): span for span in input_dict.get("input_examples", [])}
+        payload_format, splits = _common_layout(list(spans.values()))
+        patterns = {split: _patterns(list(spans.values()), split) for split in splits}
+        (output,) = output_dict["examples"]
+        uri = storage.location(output)
+
+        with self._make_beam_pipeline() as pipeline:
+            for split in splits:
+                folder = layout.split_folder(uri, split)
+                pipeline | f"Group[{split}]" >> GroupSplit(patterns[split], keys, folder)
+
+        note = grouping.Grouping(keys, source_uris=tuple(sorted(spans)))
+        storage.write(f"{uri}/{grouping.FILE_NAME}", note.to_json().encode())
+        output.split_names = json.dumps(splits)
+        output.span = max(map(_span_number, spans.values()))
+        output.set_int_custom_property("span", output.span)
+        output.set_string_custom_property("payload_format", payload_format)
+        output.set_string_custom_property("grouped_by", json.dumps(keys))
+
+
+def _common_layout(spans: list[Any]) -> tuple[str, list[str]]:
+    """The payload format and the splits, which all spans must share."""
+    if not spans:
+        raise BridgeError("GroupExamples got no Examples artifact. Run ExampleGen first.")
+    layouts = []
+    for span in spans:
+        payload, files = compat.get_payload_format_string(span), compat.get_file_format(span)
+        if payload not in _PAYLOAD_FORMATS or files != "tfrecords_gzip":
+            raise BridgeError(
+                f"GroupExamples reads TFRecords of Example or SequenceExample, but {span.uri} "
+                f"holds {payload} in {files} files."
+            )
+        splits = json.loads(span.split_names or "[]")
+        if not splits:
+            raise BridgeError(
+                f"{span.uri} lists no splits. Give its Importer "
+                """properties={"split_names": '["train", "eval"]'}."""
+            )
+        layouts.append((payload, splits))
+        if (payload, set(splits)) != (layouts[0][0], set(layouts[0][1])):
+            raise BridgeError(
+                f"GroupExamples joins its inputs, so they must agree, but {spans[0].uri} has "
+                f"{layouts[0]} and {span.uri} has {layouts[-1]}."
+            )
+    return layouts[0]
+
+
+def _patterns(spans: list[Any], split: str) -> list[str]:
+    patterns: list[str] = compat.get_split_file_patterns(spans, split)
+    for pattern in patterns:
+        try:
+            files = tf.io.gfile.glob(pattern)
+        except tf.errors.NotFoundError:
+            files = []
+        if not files:
+            raise BridgeError(f"Split {split!r} has no files at {pattern}. Generate it again.")
+    return patterns
+
+
+def _span_number(span: Any) -> int:
+    # ExampleGen sets a custom property, and leaves the declared one at 0.
+    return int(span.span or span.get_int_custom_property("span"))

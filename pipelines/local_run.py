@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import absl.logging
-import tensorflow_model_analysis as tfma
 from tfx import v1 as tfx
 
 from tfx_bridge import Bundle
 from tfx_bridge.pipelines import training
+from tfx_bridge.pipelines.evaluation_summary import summarize
 from tfx_bridge.pipelines.metadata import Execution, Store, properties
 
 # LocalDagRunner has no callbacks, but it logs these lines.
@@ -36,6 +36,7 @@ class Outcome:
     metrics: dict[str, float]
     baseline_metrics: dict[str, float]
     blessed: bool
+    reason: str
     pushed_model: Path | None
     cached: list[str]
 
@@ -95,32 +96,19 @@ def _outcome(store: Store, executions: Mapping[str, Execution]) -> Outcome:
         return store.outputs(executions[node])[key][0]
 
     model, evaluation = output("Trainer", "model"), output("Evaluator", "evaluation")
-    metrics = _overall_metrics(evaluation.uri)
-    baseline_metrics = metrics.pop(tfma.BASELINE_KEY, {})
-    (candidate_metrics,) = metrics.values()
+    results = summarize(evaluation.uri)
     return Outcome(
         bundle=Bundle.load(output("TransformedExampleBridge", "bundle").uri),
-        model=Path(model.uri).resolve(),
+        model=Path(model.uri),
         model_properties=properties(model),
         evaluation=Path(evaluation.uri).resolve(),
-        metrics=candidate_metrics,
-        baseline_metrics=baseline_metrics,
+        metrics=results["metrics"],
+        baseline_metrics=results["baseline_metrics"],
         blessed=bool(properties(output("Evaluator", "blessing"))["blessed"]),
+        reason=results["reason"],
         pushed_model=_pushed_model(output("Pusher", "pushed_model")),
         cached=[node for node, run in executions.items() if _result(run) == "cached"],
     )
-
-
-def _overall_metrics(evaluation_uri: str) -> dict[str, dict[str, float]]:
-    """The plain numbers of the overall slice, by model and then by name."""
-    by_model: dict[str, dict[str, float]] = {}
-    for metrics in tfma.load_metrics(evaluation_uri):
-        if not metrics.slice_key.single_slice_keys:
-            for entry in metrics.metric_keys_and_values:
-                if entry.value.HasField("double_value") and not entry.key.is_diff:
-                    values = by_model.setdefault(entry.key.model_name, {})
-                    values[entry.key.name] = entry.value.double_value.value
-    return by_model
 
 
 def _pushed_model(artifact: Any) -> Path | None:
@@ -128,4 +116,4 @@ def _pushed_model(artifact: Any) -> Path | None:
         return None
     destination = Path(properties(artifact)["pushed_destination"])
     # A cached Pusher does not notice that its destination was deleted. Its artifact is a copy.
-    return (destination if destination.exists() else Path(artifact.uri)).resolve()
+    return destination if destination.exists() else Path(artifact.uri)

@@ -2,17 +2,14 @@
 
 import contextlib
 import fcntl
-import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.pipelines.links import without_glob_characters
 from tfx_bridge.pipelines.locations import Locations
-from tfx_bridge.pipelines.records import SPLITS, Records, file_name, short_digest
-
-_GLOB_CHARACTERS = re.compile(r"[*?\[\]\\]")
+from tfx_bridge.pipelines.records import SPLITS, Records, file_name
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class OutputFolder:
 
     def stage(self, records: Records) -> Locations:
         """Writes the records unless they are there already, and says where everything goes."""
-        root = self._without_glob_characters()
+        root = without_glob_characters(self.root)
         # ExampleGen's cache goes by path, size and time: so name by content, and never rewrite.
         data = root / "data" / records.digest
         if not all((data / file_name(split)).exists() for split in SPLITS):
@@ -65,22 +62,3 @@ class OutputFolder:
             serving_root=str(root / "serving"),
             metadata_path=str(self.metadata),
         )
-
-    def _without_glob_characters(self) -> Path:
-        """TFX takes `run[1]` for a pattern and finds nothing in it, so it gets a link instead."""
-        if not _GLOB_CHARACTERS.search(str(self.root)):
-            return self.root
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        link = cache / "tfx-bridge" / short_digest(str(self.root))
-        try:
-            link.parent.mkdir(parents=True, exist_ok=True)
-            if not link.is_symlink():
-                link.symlink_to(self.root)
-        except OSError:
-            pass
-        if _GLOB_CHARACTERS.search(str(link)) or link.resolve() != self.root.resolve():
-            raise BridgeError(
-                f"TFX cannot work in {self.root}, whose path has one of * ? [ ] \\, and {link} "
-                "cannot stand in for it. Choose another folder with --output."
-            )
-        return link

@@ -16,7 +16,7 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.cli.formatting import printable
 from tfx_bridge.pipelines.cli.terminal import ExitCode, RunFailed
 
-_COMMANDS = ("demo", "inspect", "lineage", "compile", "doctor")
+_COMMANDS = ("demo", "evaluate", "inspect", "report", "lineage", "compile", "doctor")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

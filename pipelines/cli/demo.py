@@ -67,10 +67,11 @@ def _run_pipeline(
         "source": chosen.data.source,
         **chosen.module("summary").figures(chosen.data, outcome),
         "blessed": outcome.blessed,
+        "reason": outcome.reason,
         "pushed_model": outcome.pushed_model,
         "report": outcome.evaluation / "report.html",
         "evaluation": outcome.evaluation,
-        "bundle": Path(outcome.bundle.uri).resolve(),
+        "bundle": outcome.bundle.uri,
         "model": outcome.model,
         "metadata": folder.metadata,
         "cached": outcome.cached,
@@ -108,7 +109,7 @@ def _baseline_options(
 
 def _describe(chosen: choice.Choice, folder: OutputFolder, summary: dict[str, Any]) -> str:
     results = [
-        ["blessed", "yes" if summary["blessed"] else "NO: the report says which threshold failed"],
+        ["blessed", "yes" if summary["blessed"] else f"NO. {summary['reason']}"],
         ["pushed to", summary["pushed_model"] or "nowhere"],
         ["report", summary["report"]],
         ["summary", folder.summary],

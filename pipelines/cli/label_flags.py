@@ -1,0 +1,50 @@
+"""A `LabelTransform`, given on the command line: one flag for each argument."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from tfx_bridge.errors import BridgeError
+
+if TYPE_CHECKING:
+    from tfx_bridge import LabelTransform
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "encoding": {"choices": ("one_hot", "multi_hot", "identity")},
+    "depth": {"type": int, "metavar": "N", "help": "the number of classes"},
+    "shape": {"type": int, "nargs": "+", "metavar": "N", "help": "of a label that is stored flat"},
+    "vocabulary": {"metavar": "NAME", "help": "a vocabulary of the transform graph"},
+    "id_offset": {"type": int, "metavar": "N", "help": "ids before the vocabulary"},
+    "num_oov_buckets": {"type": int, "metavar": "N", "help": "ids after the vocabulary"},
+    "ignore_id": {"type": int, "metavar": "ID", "help": "the id of padding"},
+    "mask_key": {"metavar": "KEY", "help": "a feature that is 0 where a position does not count"},
+    "from_logits": {"action": argparse.BooleanOptionalAction, "help": "the model gives logits"},
+    "on_unknown": {"choices": ("error", "skip"), "help": "for a label beyond the depth"},
+    "raw_key": {"metavar": "KEY", "help": "the raw feature behind a scaled regression target"},
+    "output_name": {"metavar": "NAME", "help": "the model output to score"},
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "label transform", "By default, that of --bundle, else the one recorded with the model."
+    )
+    group.add_argument("--label", metavar="KEY", help="the label feature, after Transform")
+    for name, options in _FLAGS.items():
+        group.add_argument(_flag(name), **options)
+
+
+def read(args: argparse.Namespace) -> "LabelTransform | None":
+    from tfx_bridge import LabelTransform
+
+    given = {name: value for name in _FLAGS if (value := getattr(args, name)) is not None}
+    if args.label is not None:
+        return LabelTransform(args.label, **given)
+    if given:
+        raise BridgeError(
+            f"{_flag(next(iter(given)))} describes a label. Name it with --label KEY."
+        )
+    return None
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,113 @@
+import dataclasses
+import math
+import re
+import shutil
+import types
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+from tests.pipelines import command
+from tfx_bridge import LabelTransform
+from tfx_bridge.pipelines.cli import label_flags
+
+# Each row: the scores that the model will give, the label, and a slice feature. Id 0 is padding.
+ROWS = [
+    ([0.1, 0.7, 0.2], 1, "north"),
+    ([0.1, 0.6, 0.3], 2, "north"),
+    ([0.2, 0.3, 0.5], 2, "south"),
+    ([0.1, 0.8, 0.1], 1, "south"),
+    ([0.1, 0.8, 0.1], 0, "south"),
+]
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    """A SavedModel and a TFRecord file that no pipeline has touched."""
+    folder = tmp_path_factory.mktemp("plain")
+    with tf.io.TFRecordWriter(str(folder / "rows [1].tfrecord")) as writer:
+        for scores, label, region in ROWS:
+            example = tf.train.Example()
+            example.features.feature["x"].float_list.value.extend(scores)
+            example.features.feature["y"].int64_list.value.append(label)
+            example.features.feature["region"].bytes_list.value.append(region.encode())
+            writer.write(example.SerializeToString())
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="examples")])
+    def serve(examples):
+        return tf.io.parse_example(examples, {"x": tf.io.FixedLenFeature([3], tf.float32)})
+
+    tf.saved_model.save(tf.Module(), str(folder / "model"), signatures={"score": serve})
+    model = ["--model", folder / "model", "--signature", "score"]
+    return types.SimpleNamespace(
+        arguments=["evaluate", *model, "--examples", folder / "rows [1].tfrecord", "--label", "y"]
+    )
+
+
+def test_a_plain_model_is_scored_with_a_label_from_flags(plain, capfd, tmp_path):
+    output = tmp_path / "résultats [1]"
+    result = command.printed_json(
+        capfd, *plain.arguments, "--ignore-id", 0, "--slice", "region", "--output", output
+    )
+
+    assert result["metrics"]["categorical_accuracy"] == 0.75
+    assert result["metrics"]["perplexity"] == pytest.approx(
+        math.prod([0.7, 0.3, 0.5, 0.8]) ** -0.25
+    )
+    assert result["slices"]["region=north"]["categorical_accuracy"] == 0.5
+    assert (result["blessed"], result["report"]) == (None, str(output / "report.html"))
+
+
+def test_a_failed_threshold_is_exit_code_3(plain, capfd, tmp_path):
+    config = tmp_path / "config.pbtxt"
+    config.write_text(
+        'metrics_specs { metrics { class_name: "CategoricalAccuracy" '
+        "threshold { value_threshold { lower_bound { value: 0.7 } } } } }",
+        encoding="utf-8-sig",
+    )
+    result = command.in_this_process(
+        capfd, *plain.arguments, "--eval-config", config, "--output", tmp_path / "out [2]"
+    )
+
+    assert result.returncode == 3, result.stderr
+    assert "categorical_accuracy  0.6000" in result.stdout
+    assert "NOT blessed" in result.stdout
+    assert "Evaluating" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--slice", "regoin"], "'regoin'.*'region'"),
+        (["--eval-config", __file__], "is not an EvalConfig"),
+    ],
+)
+def test_a_mistake_is_one_error(plain, capfd, tmp_path, flags, message):
+    result = command.in_this_process(capfd, *plain.arguments, *flags, "--output", tmp_path)
+
+    assert result.returncode == 2
+    assert re.fullmatch(f"tfx-bridge: error: .*{message}.*", result.stderr.splitlines()[-1])
+
+
+def test_a_trainers_model_brings_its_label_and_graph(first_demo, capfd, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    model = shutil.copytree(first_demo.summary["model"], tmp_path / "models [1]" / "7")
+    raw = first_demo.output / "artifacts" / "ImportExampleGen" / "examples" / "1"
+    result = command.printed_json(
+        capfd,
+        "evaluate",
+        "--model",
+        model,
+        "--examples",
+        raw,
+        "--output",
+        tmp_path / "output",
+    )
+
+    assert result["metrics"]["perplexity"] == pytest.approx(first_demo.summary["perplexity"])
+    assert Path(result["report"]).is_file()
+
+
+def test_there_is_a_flag_for_each_argument_of_a_label_transform():
+    assert {"key", *label_flags._FLAGS} == {f.name for f in dataclasses.fields(LabelTransform)}

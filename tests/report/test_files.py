@@ -180,8 +180,8 @@ def test_every_kind_of_value_survives_as_strict_json(tmp_path):
 
 def test_metrics_stored_by_name_alone(small):
     message = tfma.MetricsForSlice(slice_key={})
-    bounds = {"value": {"value": 0.5}, "lower_bound": {"value": 0.4}, "upper_bound": {"value": 0.6}}
-    message.MergeFrom(tfma.MetricsForSlice(metrics={"auc": {"bounded_value": bounds}}))
+    for name, value in {"value": 0.5, "lower_bound": 0.4, "upper_bound": 0.6}.items():
+        getattr(message.metrics["auc"].bounded_value, name).value = value
     write_records(small / SHARD, [message])
     row = load_metrics(small).iloc[0]
     assert (row.metric, row.value, row.lower, row.upper) == ("auc", 0.5, 0.4, 0.6)

@@ -130,6 +130,13 @@ def test_a_threshold_that_tfma_could_not_place_is_not_also_shown_as_met(tmp_path
     assert (check["status"], check["failures"][0]["text"]) == ("failed", "not computed")
 
 
+def test_a_threshold_on_a_metric_compiled_into_a_keras_model(tmp_path):
+    values = {Key("acc", output_name=name, example_weighted=None): 0.9 for name in ("", "a")}
+    config = f"metrics_specs {{ thresholds {{ key: 'acc' value {{ {at_least(0.5)} }} }} }}"
+    (check,) = verdict(tmp_path, {OVERALL: values}, config)["checks"]
+    assert (check["output"], check["status"], check["closest"]["value"]) == ("", "passed", 0.9)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_checks_agree_with_the_values(tmp_path, seed):
     rng = random.Random(seed)

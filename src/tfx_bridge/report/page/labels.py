@@ -59,7 +59,7 @@ def _view(results: Results, label: Json, baseline: Json, limits: Limits) -> Labe
         baseline,
         counts if label["counted"] is not None else [],
         [ClassRow(name, numbers, old.get(name, {}).get("f1")) for name, numbers in shown],
-        limits.take(pairs, "confusion", f"confusions{of}", "most frequent"),
+        limits.take(pairs, "confusion", f"recorded confusions{of}", "most frequent"),
         _filled_bins(label),
         _filled_bins(baseline),
     )

@@ -47,7 +47,8 @@ def _records(path: str) -> Iterator[bytes]:
 
         table = pq.read_table(pa.BufferReader(storage.read(path)), columns=["serialized_value"])
         return iter(table.column(0).to_pylist())
-    return iter(tf.data.TFRecordDataset(path).as_numpy_iterator())
+    # Unlike tf.data, this starts no TensorFlow runtime, which would take time and claim a GPU.
+    return iter(tf.compat.v1.io.tf_record_iterator(path))
 
 
 def _damaged(path: str) -> BridgeError:

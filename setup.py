@@ -43,6 +43,7 @@ setup(
             "scikit-learn",
             # TFX needs these and does not say so. The last three build the wheel of a module file.
             "dill",
+            "nbformat",
             "tensorboard",
             "pip",
             "setuptools<80",

@@ -6,6 +6,7 @@ from typing import Any
 
 from tfx import v1 as tfx
 
+from tfx_bridge import report
 from tfx_bridge.artifacts.bundle import TransformBundle
 from tfx_bridge.compat import components as compat
 from tfx_bridge.errors import BridgeError
@@ -78,6 +79,8 @@ class Evaluator(tfx.components.Evaluator):
             **{name: _positive(name, value) for name, value in limits.items()},
         }
         self.spec: compat.ComponentSpec = compat.extend_spec(self.spec, _DECLARED, values)
+        # Making an InteractiveContext puts TFMA's widget back, so import time is too early.
+        report.register_visualizations()
 
 
 def _check_needs_no_label(eval_config: Any, arguments: dict[str, Any]) -> None:

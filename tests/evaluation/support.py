@@ -40,7 +40,7 @@ def serialize(row):
         elif values.dtype.kind == "f" and values.size:
             feature.float_list.value.extend(values)
         elif values.size:
-            feature.int64_list.value.extend(values)
+            feature.int64_list.value.extend(values.astype(int))
     return example.SerializeToString()
 
 

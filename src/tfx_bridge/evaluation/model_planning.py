@@ -111,6 +111,7 @@ class ModelPlanner:
         if self.graph is None:
             # A list of varying length would hide a label of the wrong size.
             fixed = [label.key for label in self._job.labels if label.encoding != "multi_hot"]
+            fixed += [label.mask_key for label in self._job.labels if label.mask_key]
             source = FeatureSource(self._job.schema, self._seen, fixed_length=fixed)
             source.check_examples_fit("the schema")
             return source

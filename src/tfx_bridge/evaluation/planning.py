@@ -110,9 +110,14 @@ def check_label_keys(eval_config: Any, labels: Sequence[LabelTransform]) -> None
 
 def _with_defaults(job: Job) -> Any:
     check_label_keys(job.eval_config, job.labels)
+    config = config_pb2.EvalConfig()
+    config.CopyFrom(job.eval_config)
+    if not config.model_specs:
+        # TFMA makes the baseline's spec from the candidate's.
+        config.model_specs.add()
     # As in stock TFX, change thresholds are dropped while there is no baseline.
     config = tfma.utils.update_eval_config_with_defaults(
-        job.eval_config, has_baseline=job.baseline is not None, rubber_stamp=True
+        config, has_baseline=job.baseline is not None, rubber_stamp=True
     )
     try:
         tfma.utils.verify_eval_config(config, baseline_required=job.baseline is not None)

@@ -228,9 +228,11 @@ def _read_mask(
     if label.shape and mask.shape.rank == 2 and mask.shape[1] in (None, math.prod(label.shape)):
         mask = _unflatten(dataclasses.replace(label, key=f"{label.key}'s mask"), mask, 1)
     positions = source.shape[:-1] if label.encoding == "multi_hot" else source.shape
+    if mask.shape.rank == positions.rank + 1 and mask.shape[-1] in (None, 0, 1):
+        # One value for each position, parsed as a list.
+        mask = tf.reduce_sum(mask, axis=-1)
     fits = mask.shape[1:].is_compatible_with(positions[1 : mask.shape.rank])
-    can_be_padded = is_ragged or not isinstance(feature, tf.Tensor)
-    if mask.shape.rank > positions.rank or not (fits or can_be_padded):
+    if mask.shape.rank > positions.rank or not (fits or is_ragged):
         raise BridgeError(
             f"The mask {label.mask_key!r} has shape {mask.shape[1:]} in each row, but label "
             f"{label.key!r} has positions of shape {positions[1:]}. They must match."

@@ -97,6 +97,7 @@ class _Scope:
         self._nodes = {node.name: node for node in nodes}
         self._known = known
         self._library = library
+        self._traced: dict[str, Trace] = {}
         self._calls: dict[str, list[Trace]] = {}
 
     def trace(self, reference: str) -> Trace:
@@ -104,9 +105,9 @@ class _Scope:
         name, *output = reference.split(":")
         if name in self._known:
             return self._known[name]
-        if reference not in self._known:
-            self._known[reference] = self._compute(self._nodes[name], output or ["0"])
-        return self._known[reference]
+        if reference not in self._traced:
+            self._traced[reference] = self._compute(self._nodes[name], output or ["0"])
+        return self._traced[reference]
 
     def _compute(self, node: Any, output: list[str]) -> Trace:
         references = [reference for reference in node.input if not reference.startswith("^")]

@@ -1,0 +1,62 @@
+"""What a user would write: metrics of their own, and the stock Evaluator's hooks."""
+
+import apache_beam as beam
+import numpy as np
+import tensorflow as tf
+import tensorflow_model_analysis as tfma
+import tf_keras
+
+
+class TrueClassScore(tf_keras.metrics.Mean):
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        return super().update_state(tf.reduce_sum(y_true * y_pred, axis=-1), sample_weight)
+
+
+class FeatureTotal(tfma.metrics.Metric):
+    """Adds up the feature `size` over everything that it is shown."""
+
+    def __init__(self, name="feature_total"):
+        super().__init__(_feature_total, name=name)
+
+
+class _AddSizes(beam.CombineFn):
+    def __init__(self, key):
+        self._key = key
+
+    def create_accumulator(self):
+        return 0
+
+    def add_input(self, total, inputs):
+        return total + inputs.features["size"].item()
+
+    def merge_accumulators(self, totals):
+        return sum(totals)
+
+    def extract_output(self, total):
+        return {self._key: total}
+
+
+def _feature_total(name):
+    key = tfma.metrics.MetricKey(name)
+    sizes = tfma.metrics.FeaturePreprocessor(["size"])
+    return [tfma.metrics.MetricComputation([key], [sizes], _AddSizes(key))]
+
+
+def custom_eval_shared_model(eval_saved_model_path, model_name, eval_config, **kwargs):
+    """Loads the model in the folder "other" instead."""
+    path = eval_saved_model_path.replace("/model/", "/other/")
+    return tfma.default_eval_shared_model(path, model_name=model_name, eval_config=eval_config)
+
+
+def custom_extractors(eval_shared_model, eval_config, tensor_adapter_config):
+    """Adds the feature `is_big`, to slice on."""
+    *before, slicer = tfma.default_extractors(
+        eval_shared_model, eval_config, tensor_adapter_config=tensor_adapter_config
+    )
+    return [*before, tfma.extractors.Extractor("AddIsBig", beam.Map(_add_is_big)), slicer]
+
+
+def _add_is_big(extracts):
+    features = extracts[tfma.FEATURES_KEY]
+    is_big = np.array([int(np.ravel(features["size"])[0] > 2)])
+    return {**extracts, tfma.FEATURES_KEY: {**features, "is_big": is_big}}

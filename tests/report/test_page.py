@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from tests.report.written import OVERALL, at_least, class_table, details_of, thresholded, write
-from tfx_bridge import load_metrics
 from tfx_bridge.report import Evaluation, text, write_report
 
 HOSTILE = [
@@ -113,8 +112,8 @@ def test_30004_classes_and_1000_slices(browser, large):
     )
     browser.type("#slices input", "S99")
     assert len(browser.each(SLICE_NAMES)) == len(browser.each("#slices circle.new")) == 11
-    frame = load_metrics(large)
-    assert (frame.class_name.nunique(), frame.slice.nunique()) == (30_004, 1001)
+    stored = Evaluation.load(large).content
+    assert (len(stored["labels"][0]["per_class"]), len(stored["slices"])) == (30_004, 1001)
 
 
 def test_the_size_limit_holds_when_everything_is_long_and_failures_are_kept(tmp_path):

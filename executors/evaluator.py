@@ -15,7 +15,7 @@ from tfx_bridge.compat.components import load_user_function
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.inputs.records import list_files
 from tfx_bridge.evaluation.job import Job, ModelFiles
-from tfx_bridge.evaluation.pipeline import evaluate
+from tfx_bridge.evaluation.pipeline import clear_output, evaluate
 from tfx_bridge.executors.beam import BeamExecutor
 from tfx_bridge.labels import labels_from_json
 
@@ -36,6 +36,7 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
                 if verdict is not None:
                     _bless(output_dict["blessing"][0], verdict, input_dict, exec_properties)
             else:
+                clear_output(evaluation_uri)
                 super().Do(input_dict, output_dict, exec_properties)
             report.write_report(evaluation_uri)
         except BaseException:
@@ -74,6 +75,8 @@ def _job(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
     else:
         raise BridgeError("The Evaluator's examples input is empty.")
     are_bundles = bundle and {each.uri for each in examples or ()} <= set(bundle.examples_uris)
+    options: dict[str, Any] = {name: _hook(properties, name) for name in _HOOKS}
+    options.update({name: int(properties[name]) for name in _LIMITS if properties.get(name)})
     return Job(
         eval_config=json_format.Parse(
             properties["eval_config"], config_pb2.EvalConfig(), ignore_unknown_fields=True
@@ -86,8 +89,7 @@ def _job(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
         transform_graph_uri=bundle.transform_graph_uri if bundle else graph and graph.uri,
         are_transformed=True if are_bundles else None,
         schema=compat.read_schema(schema) if schema else None,
-        **{name: int(properties[name]) for name in _LIMITS if properties.get(name)},
-        **{name: _hook(properties, name) for name in _HOOKS},
+        **options,
     )
 
 

@@ -209,6 +209,7 @@ def test_a_worse_candidate_fails_a_change_threshold(tmp_path):
 def test_users_metrics_and_averages_see_one_token_at_a_time(tmp_path):
     metrics = config(
         metric("TrueClassScore", module=user_code.__name__),
+        metric("Keras3TrueClassScore", module=user_code.__name__, name="keras_3"),
         metric("FeatureTotal", module=user_code.__name__),
     )
     metrics.metrics_specs.add(
@@ -218,7 +219,13 @@ def test_users_metrics_and_averages_see_one_token_at_a_time(tmp_path):
     label, scores = LabelTransform("y", ignore_id=0), confident([[1, 1], [2, 2]], 3)
     result = evaluate_scores(tmp_path, metrics, label, scores, y=[[1, 2], [2, 0]], size=[10, 1])
     assert result.slices()[OVERALL] == approx(
-        {"true_class_score": 1.85 / 3, "feature_total": 21, "recall": 0.75, "auc classId:1": 0.75}
+        {
+            "true_class_score": 1.85 / 3,
+            "keras_3": 1.85 / 3,
+            "feature_total": 21,
+            "recall": 0.75,
+            "auc classId:1": 0.75,
+        }
     )
 
 

@@ -11,6 +11,7 @@ from pytest import approx
 
 from tests.evaluation.support import (
     OVERALL,
+    artifact,
     config,
     evaluate,
     metric,
@@ -274,6 +275,23 @@ def test_a_baseline_without_a_record_must_carry_the_same_vocabulary(
     for label in (IDS, LabelTransform("animal")):
         with pytest.raises(BridgeError, match=r"no record.*same vocabulary 'animals'"):
             evaluate(tmp_path, config(no_worse()), label, baseline_model=old_model, **inputs)
+    with pytest.raises(BridgeError, match="carries another vocabulary 'animals'"):
+        evaluate(tmp_path, config(no_worse()), IDS, **{**inputs, "model": old_model})
     twin = type(model)()
     twin.uri = str(shutil.copytree(model.uri, Path(tmp_path, "twin")))
     assert evaluate(tmp_path, config(no_worse()), IDS, baseline_model=twin, **inputs).blessed
+
+
+def test_transformed_examples_of_another_run_are_refused(tmp_path, new, old, model):
+    def output(source, path):
+        return artifact(type(source), shutil.copytree(source.uri, tmp_path / "Transform" / path))
+
+    with pytest.raises(BridgeError, match=r"execution 3 .* execution 9"):
+        evaluate(
+            tmp_path,
+            config("MacroF1", signature_name="transformed"),
+            IDS,
+            examples=output(old.examples, "transformed_examples/3"),
+            transform_graph=output(new.graph, "transform_graph/9"),
+            model=model,
+        )

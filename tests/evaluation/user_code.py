@@ -1,6 +1,7 @@
 """What a user would write: metrics of their own, and the stock Evaluator's hooks."""
 
 import apache_beam as beam
+import keras
 import numpy as np
 import tensorflow as tf
 import tensorflow_model_analysis as tfma
@@ -10,6 +11,11 @@ import tf_keras
 class TrueClassScore(tf_keras.metrics.Mean):
     def update_state(self, y_true, y_pred, sample_weight=None):
         return super().update_state(tf.reduce_sum(y_true * y_pred, axis=-1), sample_weight)
+
+
+class Keras3TrueClassScore(keras.metrics.Mean):
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        super().update_state(keras.ops.sum(y_true * y_pred, axis=-1), sample_weight)
 
 
 class FeatureTotal(tfma.metrics.Metric):

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from tfx_bridge.bundle import provenance
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.inputs.graph import TransformGraph, asset_digests
 from tfx_bridge.evaluation.job import ModelFiles
@@ -16,7 +17,7 @@ from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
 
 
 def recorded_labels(labels: Sequence[LabelTransform], model: ModelFiles) -> list[LabelTransform]:
-    """Returns the labels as a baseline was trained on them, reported as `labels` ask."""
+    """Returns the labels as a model was trained on them, reported as `labels` ask."""
     recorded = {label.output_name: label for label in model.labels}
     if len(labels) == len(model.labels) == 1:
         recorded = {labels[0].output_name: model.labels[0]}
@@ -40,7 +41,32 @@ def recorded_labels(labels: Sequence[LabelTransform], model: ModelFiles) -> list
     return own_labels
 
 
-def check_unrecorded_baseline(
+def check_written_with(files: Sequence[str], graph: TransformGraph) -> None:
+    """Refuses transformed examples whose paths show them to be another Transform run's."""
+    expected = provenance._origin(graph.uri)
+    for uri in {path.rsplit("/", 2)[0] for path in files}:
+        found = provenance._origin(uri)
+        if found and expected and not found.same_execution(expected):
+            raise BridgeError(
+                f"The transformed examples come from {found} and the graph from {expected}. "
+                "Pass both from one Transform run, or pass the raw examples."
+            )
+
+
+def check_candidate(
+    labels: Sequence[LabelTransform], graph: TransformGraph, model: ModelFiles
+) -> None:
+    """Takes a candidate without a record on trust, unless it carries another vocabulary."""
+    carried = asset_digests(model.path)
+    for name in (label.vocabulary for label in labels if label.vocabulary in carried):
+        if carried[str(name)] != graph.vocabularies.get(str(name)):
+            raise BridgeError(
+                f"The model at {model.path} carries another vocabulary {name!r} than the graph at "
+                f"{graph.uri}. Pass the bundle or the transform graph that it was trained with."
+            )
+
+
+def check_baseline(
     labels: Sequence[LabelTransform], graph: TransformGraph, baseline: ModelFiles
 ) -> None:
     """Refuses a baseline without a record, unless its labels can be shown to be the same."""

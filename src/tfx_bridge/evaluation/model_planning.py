@@ -49,6 +49,8 @@ class ModelPlanner:
         self.is_raw = bool(self.graph) and not job.are_transformed
         if self.graph and job.are_transformed is None:
             self.is_raw = not self.graph.has_transformed(self._seen, job.all_files)
+            if not self.is_raw:
+                lineage.check_written_with(job.all_files, self.graph)
 
     def plan(self, spec: Any) -> PlannedModel:
         files = self._job.baseline if spec.is_baseline else self._job.model
@@ -134,21 +136,15 @@ class ModelPlanner:
         sample: Features,
     ) -> list[ResolvedLabelTransform]:
         labels = self._job.labels
-        if spec.is_baseline and files and files.labels and graph:
+        if files and graph and (spec.is_baseline or graph is not self.graph):
             labels = lineage.recorded_labels(labels, files)
         keys = [key for label in labels for key in (label.key, label.mask_key) if key]
         schema = graph.transformed_schema if graph else source.label_schema(sample, keys)
-        resolved = []
-        for label in labels:
-            if isinstance(label, ResolvedLabelTransform) and label in self._job.labels:
-                if graph is self.graph:
-                    resolved.append(label)
-                    continue
-                label = LabelTransform(**{**label.arguments(), "depth": None})
-            resolved.append(_resolve(label, schema, graph))
-        is_unrecorded = spec.is_baseline and files and files.transform_graph_uri is None
-        if files and graph and is_unrecorded and files != self._job.model:
-            lineage.check_unrecorded_baseline(resolved, graph, files)
+        resolved = [_resolve(label, schema, graph) for label in labels]
+        if files and graph and files.transform_graph_uri is None:
+            is_another_model = spec.is_baseline and files != self._job.model
+            check = lineage.check_baseline if is_another_model else lineage.check_candidate
+            check(resolved, graph, files)
         return resolved
 
     def _head(

@@ -54,7 +54,7 @@ class Outcomes:
         shift = self._row_ends[rows] - np.cumsum(counted)
         positions = np.arange(counted.sum()) + np.repeat(shift, counted)
         return Outcomes(
-            *(getattr(self, name)[rows] for name in _PER_ROW),
+            **{name: getattr(self, name)[rows] for name in _PER_ROW},
             mask=self.mask[positions],
             example_weight=self.example_weight[positions],
             label=self.label[positions],

@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -27,6 +28,10 @@ from tfx_bridge.labels import ResolvedLabelTransform
 _LOG = logging.getLogger("tfx_bridge.evaluation")
 # Small enough that a small file, too, is shared among workers.
 _SHUFFLED_ROWS = 16
+_RESULT_FILE = re.compile(
+    r"(metrics|plots|attributions|validations)(-\d+-of-\d+)?\.tfrecord"
+    r"|details\.json|metrics\.json|report\.html"
+)
 
 
 def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline]) -> bool | None:
@@ -34,7 +39,7 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline]) -> bool | Non
     plan = make_plan(job)
     for note in plan.notes:
         _LOG.warning(note)
-    tf.io.gfile.makedirs(job.output_uri)
+    clear_output(job.output_uri)
     try:
         with make_pipeline() as pipeline:
             _build(pipeline, plan)
@@ -47,6 +52,13 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline]) -> bool | Non
     if not thresholds_by_key(plan.metrics.config):
         return None
     return bool(tfma.load_validation_result(job.output_uri).validation_ok)
+
+
+def clear_output(uri: str) -> None:
+    """Removes an earlier run's results from a folder, since readers would mix them in."""
+    tf.io.gfile.makedirs(uri)
+    for name in filter(_RESULT_FILE.fullmatch, tf.io.gfile.listdir(uri)):
+        tf.io.gfile.remove(f"{uri}/{name}")
 
 
 class _Score(beam.DoFn):

@@ -85,9 +85,9 @@ def make_plan(job: Job) -> Plan:
     )
     score_bytes = 4 * positions * sum(width or 1000 for each in planned for width in each.widths)
     step_rows = min(block_rows, job.max_batch_bytes / max(1, score_bytes))
-    rows = (max(1, int(count)) for count in (block_rows, step_rows))
+    block, step = (max(1, int(count)) for count in (block_rows, step_rows))
     return Plan(
-        job, config, metrics, scorer, *rows, tfma_runs_models, _notes(job, planner, planned)
+        job, config, metrics, scorer, block, step, tfma_runs_models, _notes(job, planner, planned)
     )
 
 
@@ -113,8 +113,10 @@ def _with_defaults(job: Job) -> Any:
     config = config_pb2.EvalConfig()
     config.CopyFrom(job.eval_config)
     if not config.model_specs:
-        # TFMA makes the baseline's spec from the candidate's.
         config.model_specs.add()
+    if len(config.model_specs) == 1:
+        # TFMA makes the baseline's spec from the candidate's only if that has no name.
+        config.model_specs[0].name = ""
     # As in stock TFX, change thresholds are dropped while there is no baseline.
     config = tfma.utils.update_eval_config_with_defaults(
         config, has_baseline=job.baseline is not None, rubber_stamp=True

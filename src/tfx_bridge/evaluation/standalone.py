@@ -49,8 +49,6 @@ def evaluate_saved_model(
     """
     labels = as_label_transforms(label_transform)
     output = os.fspath(output)
-    if tf.io.gfile.exists(output) and tf.io.gfile.listdir(output):
-        _remove_earlier_evaluation(output)
     job = Job(
         eval_config=eval_config or default_eval_config(labels),
         labels=labels,
@@ -111,13 +109,3 @@ def _glob(pattern: str) -> list[str]:
         return sorted(tf.io.gfile.glob(pattern))
     except tf.errors.NotFoundError:
         return []
-
-
-def _remove_earlier_evaluation(output: str) -> None:
-    """TFMA's loaders read every shard in a folder, so an earlier run's would be mixed in."""
-    for path in records.list_files(output):
-        name = os.path.basename(path)
-        if name.endswith(".tfrecord") and name.startswith(
-            ("metrics-0", "plots-0", "attributions-0")
-        ):
-            tf.io.gfile.remove(path)

@@ -87,7 +87,9 @@ class Targets:
                 return self, scores.reshape(rows, *self.shape, width)
             if self.is_ragged and len(shape) == len(self.shape):
                 names = ("values", "mask", "example_weight")
-                resized = {name: _resize(getattr(self, name), shape) for name in names}
+                resized: dict[str, Any] = {
+                    name: _resize(getattr(self, name), shape) for name in names
+                }
                 if np.count_nonzero(resized["mask"]) == np.count_nonzero(self.mask):
                     return dataclasses.replace(self, **resized), scores.reshape(rows, *shape, width)
         raise BridgeError(
@@ -135,7 +137,7 @@ def _check_weights(weights: np.ndarray, what: str) -> None:
         raise BridgeError(f"The {what} {value} in some row. It must be a number from 0 up.")
 
 
-def _per_row(flags: np.ndarray) -> np.ndarray:
+def _per_row(flags: Any) -> np.ndarray:
     return np.count_nonzero(flags, axis=tuple(range(1, flags.ndim)))
 
 

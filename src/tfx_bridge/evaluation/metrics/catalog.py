@@ -70,6 +70,12 @@ def fast_metric(class_name: str, given: dict[str, Any]) -> FastMetric:
         raise BridgeError(f"{class_name}: {error}") from error
 
 
+def stand_in(config: Any, metric_class: type, name: str, /, **arguments: Any) -> None:
+    """Points a `MetricConfig` at another class. Its thresholds stay."""
+    config.class_name, config.module = metric_class.__name__, metric_class.__module__
+    config.config = json.dumps({"name": name, **arguments}, sort_keys=True)
+
+
 def default_name(class_name: str) -> str:
     if class_name == "CategoricalCrossEntropy":
         return "categorical_crossentropy"

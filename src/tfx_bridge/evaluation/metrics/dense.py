@@ -11,7 +11,7 @@ from google.protobuf import json_format
 
 from tfx_bridge.compat.analysis import config_pb2, metric_computations, metric_instance
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.metrics import catalog
+from tfx_bridge.evaluation.metrics import catalog, keras3
 from tfx_bridge.evaluation.metrics.classes import multi_hot
 from tfx_bridge.evaluation.metrics.fast import TakeScoredRows
 from tfx_bridge.evaluation.outcomes import Outcomes
@@ -30,7 +30,7 @@ class DensePath(tfma.metrics.Metric):
 
     @property
     def compute_confidence_interval(self) -> bool:
-        metric = metric_instance(_parse(self.kwargs["spec"]).metrics[0])
+        metric = metric_instance(keras3.adapted(_parse(self.kwargs["spec"]).metrics[0]))
         return getattr(metric, "compute_confidence_interval", True)
 
 
@@ -156,7 +156,8 @@ def _computations(
     computations = []
     # One output at a time: outputs have different positions, and TFMA would combine them.
     for output_name in output_names:
-        inner = _parse(spec)
+        inner, config = _parse(spec), _parse(spec).metrics[0]
+        inner.metrics[0].CopyFrom(keras3.adapted(config))
         inner.output_names[:] = [output_name] if output_name else []
         inner.example_weights.weighted = example_weighted
         inner.example_weights.unweighted = not example_weighted
@@ -167,7 +168,7 @@ def _computations(
                 computation = tfma.metrics.MetricComputation(
                     computation.keys,
                     [TakeScoredRows(name=repr(identity))],
-                    PositionByPosition(computation, inner.metrics[0]),
+                    PositionByPosition(computation, config),
                 )
             computations.append(computation)
     return computations

@@ -1,7 +1,6 @@
 """Rewrites the user's `EvalConfig` into the one that TFMA runs, and says what it will need."""
 
 import dataclasses
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from google.protobuf import json_format
 
 from tfx_bridge.compat.analysis import config_pb2, metric_computations, metric_instance
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.evaluation.metrics import catalog, dense, fast, thresholds
+from tfx_bridge.evaluation.metrics import catalog, dense, fast, keras3, thresholds
 from tfx_bridge.labels import LabelTransform
 
 # Parts of the class or module names of stock metrics that read scores as probabilities.
@@ -158,7 +157,9 @@ def _rewrite(spec: Any, labels: Sequence[LabelTransform], needs: Sequence[Needs]
             label_needs.columns |= {"scores"} if is_multi_hot else columns
             label_needs.probabilities |= bool(columns)
         name = arguments.get("name") or catalog.default_name(metric.class_name)
-        _stand_in(metric, fast.FastPath, name, class_name=metric.class_name, arguments=arguments)
+        catalog.stand_in(
+            metric, fast.FastPath, name, class_name=metric.class_name, arguments=arguments
+        )
         return
 
     instance = _instance(metric)
@@ -176,7 +177,7 @@ def _rewrite(spec: Any, labels: Sequence[LabelTransform], needs: Sequence[Needs]
         inner = _only(spec, metric, spec.output_names)
         inner.ClearField("output_weights")
         text = json_format.MessageToJson(inner, sort_keys=True, indent=None)
-        _stand_in(metric, dense.DensePath, instance.name, spec=text)
+        catalog.stand_in(metric, dense.DensePath, instance.name, spec=text)
 
 
 def _runs_fast(spec: Any, labels: Sequence[LabelTransform]) -> bool:
@@ -204,18 +205,13 @@ def _runs_fast(spec: Any, labels: Sequence[LabelTransform]) -> bool:
 
 def _instance(metric: Any) -> Any:
     try:
-        return metric_instance(metric)
+        return metric_instance(keras3.adapted(metric))
     except (ValueError, TypeError, ImportError, AttributeError, NotImplementedError) as error:
         raise BridgeError(
             f"Metric {metric.class_name!r} cannot be built: {error} A class_name is one of "
             f"TFMA's, one of Keras's, or one of {', '.join(catalog.OWN_METRICS)}. Your own needs "
-            "module=, and must subclass tfma.metrics.Metric or tf_keras.metrics.Metric."
+            "module=, and must subclass TFMA's or Keras's Metric."
         ) from error
-
-
-def _stand_in(metric: Any, stand_in: type, name: str, **arguments: Any) -> None:
-    metric.class_name, metric.module = stand_in.__name__, stand_in.__module__
-    metric.config = json.dumps({"name": name, **arguments}, sort_keys=True)
 
 
 def _computations(spec: Any, config: Any) -> list[Any]:
@@ -245,4 +241,4 @@ def _meaning(metric: Any) -> Any:
         return catalog.fast_metric(arguments["class_name"], arguments["arguments"])
     if metric.class_name == dense.DensePath.__name__:
         metric = json_format.Parse(arguments["spec"], config_pb2.MetricsSpec()).metrics[0]
-    return metric.class_name, metric_instance(metric).get_config()
+    return metric.class_name, metric_instance(keras3.adapted(metric)).get_config()

@@ -12,6 +12,9 @@ from tfx_bridge import Bundle
 from tfx_bridge.pipelines import training
 from tfx_bridge.pipelines.classifier.features import CATEGORIES, LABELS
 
+# One pass over a small table is too few steps to tell whether the model is still improving.
+_MIN_STEPS_PER_EPOCH = 20
+
 
 def tuner_fn(fn_args: Any) -> Any:
     bundle, config = fn_args.bundle, fn_args.custom_config
@@ -75,9 +78,10 @@ def _fit_arguments(bundle: Bundle, config: Mapping[str, Any]) -> dict[str, Any]:
         bundle.dataset(split, batch_size, class_weights=True, seed=config["seed"])
         for split in ("train", "validation")
     )
+    steps = max(bundle.steps("train", batch_size), _MIN_STEPS_PER_EPOCH)
     return {
         "x": train.repeat(),
-        "steps_per_epoch": min(bundle.steps("train", batch_size), config["max_steps_per_epoch"]),
+        "steps_per_epoch": min(steps, config["max_steps_per_epoch"]),
         "epochs": config["epochs"],
         "validation_data": validation,
         "callbacks": [

@@ -62,12 +62,14 @@ def run(args: argparse.Namespace) -> int:
             from tfx_bridge.pipelines.evaluation_summary import summarize
         limits = {"max_batch_bytes": args.max_batch_bytes} if args.max_batch_bytes else {}
         config = _eval_config(args, config_text, labels)
+        if "://" not in args.output:
+            Path(args.output).mkdir(parents=True, exist_ok=True)
         with terminal.step("Evaluating"), _showing_rows(terminal):
             evaluate_saved_model(
                 args.model,
                 examples,
                 labels,
-                args.output,
+                _loadable(args.output),
                 eval_config=config,
                 transform_graph=graph,
                 baseline_model=args.baseline,
@@ -85,11 +87,14 @@ def _check_paths(args: argparse.Namespace) -> None:
     for name in ("model", "baseline", "bundle", "transform_graph"):
         if (path := getattr(args, name)) and not storage.exists(storage.location(path)):
             raise BridgeError(f"{path} does not exist. Check --{name.replace('_', '-')}.")
-        if path and "://" not in path:
-            setattr(args, name, str(without_glob_characters(Path(path))))
+        setattr(args, name, path and _loadable(path))
     output = storage.location(args.output)
     if storage.exists(output) and not storage.is_folder(output):
         raise BridgeError(f"--output names a folder, but {args.output} is a file.")
+
+
+def _loadable(path: str) -> str:
+    return path if "://" in path else str(without_glob_characters(Path(path)))
 
 
 def _inputs(args: argparse.Namespace) -> tuple[Sequence[Any], Sequence[str], str | None]:

@@ -22,6 +22,11 @@ ROWS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def links_in_a_temporary_folder(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
     """A SavedModel and a TFRecord file that no pipeline has touched."""
@@ -90,8 +95,7 @@ def test_a_mistake_is_one_error(plain, capfd, tmp_path, flags, message):
     assert re.fullmatch(f"tfx-bridge: error: .*{message}.*", result.stderr.splitlines()[-1])
 
 
-def test_a_trainers_model_brings_its_label_and_graph(first_demo, capfd, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+def test_a_trainers_model_brings_its_label_and_graph(first_demo, capfd, tmp_path):
     model = shutil.copytree(first_demo.summary["model"], tmp_path / "models [1]" / "7")
     raw = first_demo.output / "artifacts" / "ImportExampleGen" / "examples" / "1"
     result = command.printed_json(

@@ -33,3 +33,11 @@ def test_computations_are_told_apart_by_their_keys_and_not_their_arguments():
 def test_standard_preprocessors_say_which_extracts_they_keep():
     kept = tfma.metrics.FeaturePreprocessor(["x"]).include_filter
     assert set(kept) == {"features", "labels", "predictions", "example_weights"}
+
+
+def test_tfma_reads_the_config_file_that_we_write(tmp_path):
+    config = config_pb2.EvalConfig(slicing_specs=[{"feature_keys": ["é"]}])
+    text = analysis.eval_run_json(config, {"": "model"})
+    (tmp_path / f"{analysis.EVAL_CONFIG_NAME}.json").write_text(text)
+    result = tfma.load_eval_result(str(tmp_path))
+    assert (result.config, result.model_location) == (config, "model")

@@ -4,23 +4,32 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-
-# TFMA 0.52 does not export its config messages until TFX patches them in.
 from tensorflow_model_analysis.metrics import metric_specs
-from tensorflow_model_analysis.proto import config_pb2
+from tensorflow_model_analysis.proto import config_pb2  # Exported only once TFX patches TFMA 0.52.
 from tensorflow_model_analysis.slicer import slicer_lib
+from tensorflow_model_analysis.writers import eval_config_writer
 
 __all__ = [
+    "EVAL_CONFIG_NAME",
     "config_pb2",
+    "eval_run_json",
     "metric_computations",
     "metric_instance",
     "slice_key_array",
     "slice_keys",
 ]
 
+EVAL_CONFIG_NAME = eval_config_writer.EVAL_CONFIG_FILE
 metric_instance = metric_specs.metric_instance
 metric_computations = metric_specs.to_computations
 slice_key_array = slicer_lib.slice_keys_to_numpy_array
+
+
+def eval_run_json(eval_config: Any, model_locations: Mapping[str, str]) -> str:
+    """Returns the text of eval_config.json."""
+    return eval_config_writer._serialize_eval_run(
+        eval_config, "<unknown>", "tfrecords", model_locations
+    )
 
 
 def slice_keys(features: Mapping[str, np.ndarray], specs: Sequence[Any]) -> list[tuple]:

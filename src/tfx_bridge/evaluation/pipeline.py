@@ -12,6 +12,7 @@ import tensorflow as tf
 import tensorflow_model_analysis as tfma
 from apache_beam.options.pipeline_options import DirectOptions
 
+from tfx_bridge.compat.analysis import EVAL_CONFIG_NAME, eval_run_json
 from tfx_bridge.errors import BridgeError, root_message
 from tfx_bridge.evaluation import details, elements
 from tfx_bridge.evaluation.extractors import run_extractors
@@ -48,6 +49,7 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline]) -> bool | Non
         if message is None:
             raise
         raise BridgeError(message) from None
+    _write_config(plan)
     _check_something_was_counted(job.output_uri)
     if not thresholds_by_key(plan.metrics.config):
         return None
@@ -93,13 +95,12 @@ def _build(pipeline: beam.Pipeline, plan: Plan) -> None:
     evaluation = scored | "ToElements" >> to_extracts | evaluator.stage_name >> evaluator.ptransform
     labels = {(model.name, head.name): head.label for model in models for head in model.heads}
     evaluation[tfma.METRICS_KEY] |= "NameClasses" >> beam.Map(_name_classes, labels)
-    _ = evaluation | "WriteResults" >> tfma.WriteResults(_writers(plan))
+    _ = evaluation | "WriteResults" >> tfma.WriteResults([_writer(plan)])
     _ = (
         scored
         | "DropSlices" >> beam.Keys()
         | "CollectDetails" >> beam.CombineGlobally(details.CollectDetails(models, plan.notes))
-        | "WriteDetails"
-        >> beam.io.WriteToText(f"{job.output_uri}/{details.FILE_NAME}", shard_name_template="")
+        | "WriteDetails" >> beam.Map(_write_text, f"{job.output_uri}/{details.FILE_NAME}")
     )
 
 
@@ -141,20 +142,28 @@ def _name_classes(
     return slice_key, named
 
 
-def _writers(plan: Plan) -> list[Any]:
-    """TFMA validates against the rewritten config, and stores the one that the user wrote."""
+def _writer(plan: Plan) -> Any:
+    outputs = (tfma.METRICS_KEY, tfma.PLOTS_KEY, tfma.ATTRIBUTIONS_KEY, tfma.VALIDATIONS_KEY)
+    paths = {output: f"{plan.job.output_uri}/{output}" for output in outputs}
+    return tfma.writers.MetricsPlotsAndValidationsWriter(
+        paths, plan.metrics.config, output_file_format="tfrecord"
+    )
+
+
+def _write_config(plan: Plan) -> None:
+    """Stores the config that the user wrote, not the rewritten one that TFMA ran."""
     job = plan.job
     files = {m.name: job.baseline if m.is_baseline else job.model for m in plan.scorer.models}
     locations = {name: model.path if model else "<unknown>" for name, model in files.items()}
-    outputs = (tfma.METRICS_KEY, tfma.PLOTS_KEY, tfma.ATTRIBUTIONS_KEY, tfma.VALIDATIONS_KEY)
-    return [
-        tfma.writers.EvalConfigWriter(job.output_uri, job.eval_config, model_locations=locations),
-        tfma.writers.MetricsPlotsAndValidationsWriter(
-            {output: f"{job.output_uri}/{output}" for output in outputs},
-            plan.metrics.config,
-            output_file_format="tfrecord",
-        ),
-    ]
+    if EVAL_CONFIG_NAME not in job.eval_config.options.disabled_outputs.values:
+        text = eval_run_json(job.eval_config, locations)
+        _write_text(text, f"{job.output_uri}/{EVAL_CONFIG_NAME}.json")
+
+
+def _write_text(text: str, path: str) -> None:
+    """One small file, whole on any retry. A Beam sink would take longer than a small evaluation."""
+    with tf.io.gfile.GFile(path, "w") as file:
+        file.write(text)
 
 
 def _check_something_was_counted(output_uri: str) -> None:

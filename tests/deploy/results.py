@@ -1,6 +1,7 @@
 """Compares the outputs of two runs."""
 
 import itertools
+import json
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,12 @@ def assert_same_bundle(uri, expected_uri):
 
 
 def assert_same_metrics(uri, expected_uri):
-    expected = _metrics(expected_uri)
+    expected = {
+        key: pytest.approx(value, rel=1e-4, abs=1e-6) if isinstance(value, float) else value
+        for key, value in _metrics(expected_uri).items()
+    }
     assert expected
-    assert _metrics(uri) == pytest.approx(expected, rel=1e-4, abs=1e-6)
+    assert _metrics(uri) == expected
 
 
 def overall_metrics(uri):
@@ -61,8 +65,14 @@ def _metrics(uri):
         (str(one.slice_key), str(entry.key), *path): leaf
         for one in tfma.load_metrics(uri)
         for entry in one.metric_keys_and_values
-        for path, leaf in _leaves(json_format.MessageToDict(entry.value))
+        for path, leaf in _leaves(_content(entry.value))
     }
+
+
+def _content(value):
+    if value.HasField("bytes_value"):
+        return json.loads(value.bytes_value)
+    return json_format.MessageToDict(value)
 
 
 def _leaves(value, path=()):

@@ -16,6 +16,7 @@ from tfx.v1.types.standard_artifacts import Model
 
 from tests.deploy import nodes
 from tests.deploy.kfp_cluster import Cluster
+from tfx_bridge.components import Trainer, TransformedExampleBridge
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.kubeflow import to_kfp_pipeline
 from tfx_bridge.kubeflow.component import Names
@@ -69,16 +70,21 @@ def test_importers_and_runtime_parameters(tmp_path):
     assert texts == ["imported|7", "new|3"]
 
 
-def test_stock_components_with_spans_a_union_and_a_module_file(tmp_path):
+def test_spans_a_union_a_module_file_and_a_bundle(tmp_path):
     for name, rows in {"a/span-1": [0], "a/span-2": [1, 2, 3], "b/span-5": [5]}.items():
         (tmp_path / name).mkdir(parents=True)
         (tmp_path / name / "rows.csv").write_text("x\n" + "".join(f"{x}\n" for x in rows))
     (tmp_path / "code").mkdir()
     (tmp_path / "code/kfp_factor.py").write_text("FACTOR = 10\n")
     (tmp_path / "code/kfp_features.py").write_text(
+        "import os\n"
         "from kfp_factor import FACTOR\n"
         "def preprocessing_fn(inputs):\n"
         "    return {'x': inputs['x'] * FACTOR}\n"
+        "def run_fn(fn_args):\n"
+        "    rows = next(iter(fn_args.bundle.dataset('train', batch_size=100)))\n"
+        "    fn_args.model_properties['total'] = rows['x'].numpy().sum()\n"
+        "    os.makedirs(fn_args.serving_model_dir)\n"
     )
     split = tfx.proto.Input.Split(name="train", pattern="span-{SPAN}/*")
     one_split = tfx.proto.SplitConfig(splits=[{"name": "train", "hash_buckets": 1}])
@@ -98,7 +104,13 @@ def test_stock_components_with_spans_a_union_and_a_module_file(tmp_path):
         module_file=str(tmp_path / "code/kfp_features.py"),
         disable_statistics=True,
     )
-    kfp_pipeline = convert(first, second, statistics, schema, transform)
+    bridge = TransformedExampleBridge.from_transform(transform)
+    trainer = Trainer(
+        module_file=str(tmp_path / "code/kfp_features.py"),
+        bundle=bridge.outputs["bundle"],
+        eval_args=tfx.proto.EvalArgs(splits=["train"]),
+    )
+    kfp_pipeline = convert(first, second, statistics, schema, transform, bridge, trainer)
     (tmp_path / "code").rename(tmp_path / "gone")
     cluster = Cluster(tmp_path)
     outputs = cluster.run(kfp_pipeline)
@@ -110,6 +122,8 @@ def test_stock_components_with_spans_a_union_and_a_module_file(tmp_path):
         tf.train.Example.FromString(r).features.feature["x"].int64_list.value for r in records
     ]
     assert sorted(value[0] for value in values) == [10, 20, 30, 50]
+    # The Trainer's pod has Transform's files, though its only input is the bundle.
+    assert outputs["Trainer"]["model"]["metadata"]["total"] == 110
     assert transform.exec_properties["module_file"].endswith("kfp_features.py")
 
 

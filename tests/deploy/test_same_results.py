@@ -17,7 +17,6 @@ import tensorflow_model_analysis as tfma
 from kfp import compiler
 from tfx import v1 as tfx
 
-from tests.deploy.kfp_cluster import Cluster
 from tests.deploy.results import assert_same_bundle, assert_same_metrics, overall_metrics
 from tests.deploy.vertex_replay import Replay, call_entrypoint
 from tests.pipelines.samples import story
@@ -109,16 +108,8 @@ def test_kfp_shows_the_metrics_and_the_report(runs):
 def test_on_vertex_the_second_run_has_the_first_as_its_baseline(runs):
     (first_model,) = runs.vertex["Trainer"]["model"]
     runs.replay.run_command = call_entrypoint
-    second = runs.replay.run(runs.job, cached=("ImportExampleGen", "StatisticsGen", "SchemaGen"))
+    cached = [name for name in runs.vertex if name != "Evaluator" and "resolver" not in name]
+    second = runs.replay.run(runs.job, cached)
     (blessing,) = second["Evaluator"]["blessing"]
     assert blessing["metadata"]["baseline_model_id"] == first_model["name"]
     assert tfma.load_validation_result(second["Evaluator"]["evaluation"][0]["uri"]).validation_ok
-
-
-def test_a_bundle_works_in_pods_that_get_only_their_declared_inputs(runs, tmp_path):
-    cluster = Cluster(tmp_path)
-    outputs = cluster.run(to_kfp_pipeline(runs.pipeline("pods", baseline=False), image="image"))
-    evaluation = str(cluster.path(outputs["Evaluator"]["evaluation"]["uri"]))
-    assert_same_metrics(evaluation, runs.output("local", "Evaluator", "evaluation"))
-    types = {key: artifact["type"]["schemaTitle"] for key, artifact in outputs["Evaluator"].items()}
-    assert (types["metrics"], types["report"]) == ("system.Metrics", "system.HTML")

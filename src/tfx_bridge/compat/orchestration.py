@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from google.protobuf import json_format
+from ml_metadata.proto import metadata_store_pb2
 from tfx.components.example_gen.driver import Driver as ExampleGenDriver
 from tfx.components.util import udf_utils
 from tfx.dsl.compiler.compiler import Compiler
@@ -47,10 +49,18 @@ __all__ = [
     "PipelineNode",
     "Placeholder",
     "PythonClassExecutableSpec",
-    "deserialize_artifact",
 ]
 
 Artifacts = dict[str, list[Artifact]]
+
+
+def artifact_from_dicts(artifact_type: dict[str, Any], artifact: dict[str, Any]) -> Artifact:
+    """Makes an artifact of the right class from its two MLMD protos, as `MessageToDict` gives."""
+    protos: Any = metadata_store_pb2
+    return deserialize_artifact(
+        json_format.ParseDict(artifact_type, protos.ArtifactType()),
+        json_format.ParseDict(artifact, protos.Artifact()),
+    )
 
 
 def compile_nodes(pipeline: Any) -> dict[str, PipelineNode]:

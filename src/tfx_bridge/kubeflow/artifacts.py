@@ -8,9 +8,8 @@ from typing import Any
 
 from google.protobuf import json_format
 from kfp import dsl
-from ml_metadata.proto import metadata_store_pb2
 
-from tfx_bridge.compat.orchestration import Artifact, deserialize_artifact
+from tfx_bridge.compat.orchestration import Artifact, artifact_from_dicts
 from tfx_bridge.kubeflow.spec import inert_json
 
 # KFP's metadata turns every number into a double, so the exact artifacts travel as JSON.
@@ -51,10 +50,7 @@ def from_kfp(carrier: dsl.Artifact) -> list[Artifact]:
     """Undoes `to_metadata`, with each URI moved to where this task finds the files."""
     artifacts = []
     for entry in json.loads(carrier.metadata[_EXACT_KEY]):
-        artifact = deserialize_artifact(
-            json_format.ParseDict(entry["type"], metadata_store_pb2.ArtifactType()),
-            json_format.ParseDict(entry["artifact"], metadata_store_pb2.Artifact()),
-        )
+        artifact = artifact_from_dicts(entry["type"], entry["artifact"])
         if entry["suffix"] is not None:
             artifact.uri = location(carrier) + entry["suffix"]
         artifact.id = stable_id(artifact.uri)

@@ -48,6 +48,8 @@ class Root:
         subprocess.run(["debootstrap", "--variant=minbase", "trixie", self.path], check=True)
         shutil.copy("/etc/hosts", self.inside("/etc/hosts"))
         shutil.copy(HOST_CERTIFICATES, self.inside("/tmp/host.crt"))
+        for system in ("/proc", "/dev"):
+            subprocess.run(["mount", "--rbind", system, self.inside(system)], check=True)
 
     def copy(self, argument):
         if argument.startswith("--from="):
@@ -69,25 +71,19 @@ class Root:
 def main(folder):
     root = Root(folder / "root")
     actions = {"FROM": root.bootstrap, "RUN": root.run, "COPY": root.copy}
-    for index, (word, argument) in enumerate(last_stage()):
+    for word, argument in last_stage():
         print(f"--> {word} {' '.join(argument.split())}", flush=True)
-        done = folder / f"step-{index}"
         if word == "USER":
             root.user = argument
         elif word == "WORKDIR":
             root.workdir = argument
         elif word == "ENV":
             root.environment.update([argument.split("=", 1)])
-        elif word != "ENTRYPOINT" and not (done.exists() and done.read_text() == argument):
+        elif word != "ENTRYPOINT":
             actions[word](argument)
-            done.write_text(argument)
-        if word == "FROM":
-            for system in ("/proc", "/dev"):
-                subprocess.run(["mount", "--rbind", system, root.inside(system)], check=True)
     shutil.copy(Path(__file__).with_name("smoke.py"), root.inside("/tmp/smoke.py"))
     root.run("python /tmp/smoke.py", NO_GCE_CHECK="true")
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
     main(Path(sys.argv[1]).resolve())

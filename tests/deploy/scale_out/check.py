@@ -13,7 +13,7 @@ from tfx import v1 as tfx
 
 from tests.deploy import small_pipeline
 from tests.deploy.results import assert_same_bundle, assert_same_metrics, groups, overall_metrics
-from tests.deploy.scale_out.nodes import beam_nodes, upstream_nodes
+from tests.deploy.scale_out.nodes import beam_nodes, evaluator, upstream_nodes
 
 EVAL_ROWS = 20_000
 # It makes the workers import the module, which they can do only if it was shipped to them.
@@ -60,7 +60,11 @@ def on_flink(node, folder):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scale-out")
     upstream = upstream_nodes(folder, EVAL_ROWS)
-    remote = [on_flink(node, folder) for node in beam_nodes(upstream)]
+    module_file = folder / "code/users_extractors.py"
+    module_file.parent.mkdir()
+    module_file.write_text(USER_MODULE)
+    with_module = evaluator(upstream, module_file=str(module_file), example_splits=["train"])
+    remote = [on_flink(n, folder) for n in (*beam_nodes(upstream), with_module.with_id("Custom"))]
     nodes = [*upstream, *beam_nodes(upstream)[1:], *remote]
     tfx.orchestration.LocalDagRunner().run(small_pipeline.pipeline_of(nodes, folder))
     return folder
@@ -109,3 +113,10 @@ def test_workers_run_the_copy_of_this_package_that_was_shipped_to_them(folder, n
     logs = worker_logs(folder, node)
     assert len(logs) == 2
     assert all(f"package: {folder}/workers/{node}/" in log for log in logs)
+
+
+def test_workers_run_the_users_module_that_was_shipped_to_them(folder):
+    logs = worker_logs(folder, "Custom")
+    assert any(f"user module: {folder}/workers/Custom/" in log for log in logs)
+    (evaluation,) = folder.glob("root/CustomOnFlink/evaluation/*")
+    assert overall_metrics(str(evaluation))["example_count"] == 500

@@ -12,7 +12,6 @@ from tfx_bridge.compat import components as compat
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.training.inputs import BUNDLE, EXTRA_INPUT_NAMES, STATISTICS_INPUTS
 
-_Channel = tfx.types.BaseChannel
 _Examples = tfx.types.standard_artifacts.Examples
 _Statistics = tfx.types.standard_artifacts.ExampleStatistics
 # Names become keys in MLMD and in a compiled job. TFX's own hidden inputs start with "_".
@@ -26,10 +25,10 @@ class NewInputs:
     def __init__(
         self,
         stock_arguments: dict[str, Any],
-        bundle: _Channel | None,
-        post_transform_stats: _Channel | None,
-        pre_transform_stats: _Channel | None,
-        extra_inputs: Mapping[str, _Channel] | None,
+        bundle: tfx.types.BaseChannel | None,
+        post_transform_stats: tfx.types.BaseChannel | None,
+        pre_transform_stats: tfx.types.BaseChannel | None,
+        extra_inputs: Mapping[str, tfx.types.BaseChannel] | None,
     ) -> None:
         for path in _channels_in(stock_arguments.get("custom_config"), "custom_config", set()):
             raise BridgeError(
@@ -87,7 +86,7 @@ def _check_extra_input(name: Any, channel: Any, taken: set[str]) -> None:
             f"extra_inputs cannot have the name {name!r}. Start with a letter, and use only "
             "letters, digits, '_' and '-'."
         )
-    if not isinstance(channel, _Channel):
+    if not isinstance(channel, tfx.types.BaseChannel):
         raise BridgeError(
             f"extra_inputs[{name!r}] must be a channel, such as node.outputs['result'], not a "
             f"{type(channel).__name__}. Plain values go in custom_config."
@@ -96,7 +95,7 @@ def _check_extra_input(name: Any, channel: Any, taken: set[str]) -> None:
 
 def _channels_in(value: Any, path: str, visited: set[int]) -> Iterator[str]:
     """Yields the path of each channel, placeholder or node anywhere inside `value`."""
-    if isinstance(value, _Channel | compat.Placeholder | tfx.types.BaseNode):
+    if isinstance(value, tfx.types.BaseChannel | compat.Placeholder | tfx.types.BaseNode):
         yield path
     elif id(value) not in visited:
         visited.add(id(value))

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from tfx import v1 as tfx
 
+from tfx_bridge import report
 from tfx_bridge.artifacts.bundle import TransformBundle
 from tfx_bridge.compat import components as compat
 from tfx_bridge.components.resolvers import latest_transform
@@ -12,7 +13,6 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.executors import bridge
 from tfx_bridge.labels import LabelTransform, as_label_transforms, labels_to_json
 
-_Channel = tfx.types.BaseChannel
 _Labels = LabelTransform | Sequence[LabelTransform] | None
 _types = tfx.types.standard_artifacts
 
@@ -49,9 +49,9 @@ class TransformedExampleBridge(tfx.types.BaseBeamComponent):
 
     def __init__(
         self,
-        transformed_examples: _Channel,
-        transform_graph: _Channel,
-        post_transform_stats: _Channel | None = None,
+        transformed_examples: tfx.types.BaseChannel,
+        transform_graph: tfx.types.BaseChannel,
+        post_transform_stats: tfx.types.BaseChannel | None = None,
         label_transform: _Labels = None,
     ) -> None:
         if transformed_examples is None:
@@ -70,6 +70,8 @@ class TransformedExampleBridge(tfx.types.BaseBeamComponent):
         )
         _check_wiring(inputs)
         super().__init__(spec=spec)
+        # So that InteractiveContext.show draws the bundle.
+        report.register_visualizations()
 
     @classmethod
     def from_transform(

@@ -2,6 +2,7 @@
 
 import abc
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 from tfx import v1 as tfx
@@ -119,7 +120,7 @@ class LatestTransformStrategy(_LatestExecutionStrategy):
 
 def _resolver(
     strategy: type,
-    outputs: dict[str, type],
+    outputs: Mapping[str, type],
     pipeline_name: str | None,
     node_id: str | None,
     optional: bool,

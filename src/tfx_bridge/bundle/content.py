@@ -20,7 +20,7 @@ _TYPE_NAMES = {
     _Statistics.BYTES: "BYTES",
 }
 _MOST_NAMES_SHOWN = 10
-# Statistics are summed in another order, and Transform's may be of float64 tensors.
+# Transform sums the same values in another order.
 _TOLERANCE = 1e-5
 
 
@@ -132,7 +132,9 @@ def _common(feature: Any) -> Any:
 
 
 def _values(feature: Any) -> _Values:
-    number = _common(feature).tot_num_values
+    common = _common(feature)
+    # A nested list's own total counts its outermost level.
+    number = (common.presence_and_valency_stats or [common])[-1].tot_num_values
     if not number:
         return _Values(0)
     if feature.HasField("num_stats"):

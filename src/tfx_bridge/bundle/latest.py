@@ -2,15 +2,19 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ml_metadata.proto import metadata_store_pb2
+from ml_metadata import proto
 
-_OUTPUT = metadata_store_pb2.Event.OUTPUT
-_COMPLETE = metadata_store_pb2.Execution.COMPLETE
-_DELETED = (metadata_store_pb2.Artifact.MARKED_FOR_DELETION, metadata_store_pb2.Artifact.DELETED)
+_OUTPUT = proto.Event.OUTPUT
+_COMPLETE = proto.Execution.COMPLETE
+_DELETED = (proto.Artifact.MARKED_FOR_DELETION, proto.Artifact.DELETED)
 _ARTIFACTS_A_QUERY = 500
+_EXECUTIONS_ASKED_ABOUT = 100
+# InteractiveContext uses the second.
+_NODE_CONTEXT_TYPES = ("node", "component_run")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,11 +28,35 @@ class Scope:
         node = f" of node {self.node_id!r}" if self.node_id else ""
         return node + (f" in pipeline {self.pipeline_name!r}" if self.pipeline_name else "")
 
-    def includes(self, store: Any, execution: Any) -> bool:
-        if not self.pipeline_name and not self.node_id:
-            return True
+    def select(self, store: Any, executions: Iterator[Any]) -> Iterator[Any]:
+        """Yields the executions that are in this scope."""
+        # Asking about each execution is quicker if a recent one matches, and listing the scope's
+        # executions is quicker if none does.
+        for execution in itertools.islice(executions, _EXECUTIONS_ASKED_ABOUT):
+            if self._includes(store, execution):
+                yield execution
+        listed = self._execution_ids(store) if self.pipeline_name or self.node_id else None
+        if listed is None or listed:
+            likely = (e for e in executions if listed is None or e.id in listed)
+            yield from (execution for execution in likely if self._includes(store, execution))
+
+    def _includes(self, store: Any, execution: Any) -> bool:
         pipeline_name, node_id = producer(store, execution)
         return self.pipeline_name in ("", pipeline_name) and self.node_id in ("", node_id)
+
+    def _execution_ids(self, store: Any) -> set[int]:
+        """Returns the executions of the scope, and perhaps of nodes with similar names."""
+        if self.node_id:
+            nodes = (c for kind in _NODE_CONTEXT_TYPES for c in store.get_contexts_by_type(kind))
+            contexts = [
+                context
+                for context in nodes
+                if context.name.startswith(self.pipeline_name)
+                and context.name.endswith(f".{self.node_id}")
+            ]
+        else:
+            contexts = [store.get_context_by_type_and_name("pipeline", self.pipeline_name)]
+        return {e.id for c in filter(None, contexts) for e in store.get_executions_by_context(c.id)}
 
 
 def latest_outputs(
@@ -39,11 +67,10 @@ def latest_outputs(
     A cached execution only repeats an older one's outputs, and importers and resolvers make
     nothing, so none of them counts.
     """
-    for execution in completed_executions(store, type_name, output_key):
-        if scope.includes(store, execution):
-            outputs = _outputs(store, execution)
-            if not any(a.state in _DELETED for artifacts in outputs.values() for a in artifacts):
-                return outputs
+    for execution in scope.select(store, completed_executions(store, type_name, output_key)):
+        outputs = _outputs(store, execution)
+        if not any(a.state in _DELETED for artifacts in outputs.values() for a in artifacts):
+            return outputs
     return None
 
 

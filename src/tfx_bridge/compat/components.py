@@ -1,5 +1,6 @@
 """What the Bridge, Trainer, Tuner and resolvers need from TFX beyond `tfx.v1`."""
 
+import copy
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -63,8 +64,17 @@ def extend_spec(
     inputs = {k: v for k, v in declared.items() if isinstance(v, ChannelParameter)}
     parameters = {k: v for k, v in declared.items() if k not in inputs}
     members = {"INPUTS": spec.INPUTS | inputs, "PARAMETERS": spec.PARAMETERS | parameters}
-    extended = type(type(spec).__name__, (type(spec),), members)
-    return extended(**{**spec.inputs, **spec.exec_properties, **spec.outputs, **values})
+    spec_class: Any = type(type(spec).__name__, (type(spec),), members)
+    # Not constructed anew: a serialized property with a RuntimeParameter fails a second check.
+    extended = spec_class.__new__(spec_class)
+    vars(extended).update({name: copy.copy(value) for name, value in vars(spec).items()})
+    for name, value in values.items():
+        target = extended.inputs if name in inputs else extended.exec_properties
+        target.pop(name, None)
+        if value is not None:
+            declared[name].type_check(name, value)
+            target[name] = value
+    return extended
 
 
 class FatalResolutionError(InputResolutionError, BridgeError):

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels import keras_scores
 from tfx_bridge.labels.transform import LabelTransform
 
@@ -44,7 +45,12 @@ class LabelLoss(keras.losses.Loss):
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         from_logits = self._from_logits
         # As Keras's losses do: a softmax or sigmoid keeps its input, whose gradient is never cut.
-        if not from_logits and self._task != "regression" and hasattr(y_pred, "_keras_logits"):
+        if self._task != "regression" and hasattr(y_pred, "_keras_logits"):
+            if from_logits:
+                raise BridgeError(
+                    f"Label {self._label.key!r} has from_logits=True, but the model ends in a "
+                    "softmax or a sigmoid. Remove one or the other."
+                )
             y_pred, from_logits = y_pred._keras_logits, True
         batch = keras_scores.positions(self._label, y_true, y_pred, sample_weight)
         if self._task == "categorical":

@@ -163,8 +163,8 @@ def _read_identity(
     targets, mask = batch.values, batch.mask
     if scores.shape.rank == targets.shape.rank + 1 and scores.shape[-1] == 1:
         scores = scores[..., 0]
-    elif targets.shape.rank == scores.shape.rank + 1 and targets.shape[-1] == 1:
-        targets, mask = targets[..., 0], mask[..., 0]
+    elif targets.shape.rank == scores.shape.rank + 1 and targets.shape[-1] in (1, None):
+        targets, mask = tf.squeeze(targets, -1), tf.squeeze(mask, -1)
     is_ragged = not isinstance(y_true, tf.Tensor)
     if scores.shape.rank != targets.shape.rank or not (
         is_ragged or scores.shape[1:].is_compatible_with(targets.shape[1:])
@@ -207,6 +207,8 @@ def _spread(weights: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     weights = tf.cast(weights, tf.float32)
     while weights.shape.rank > 1 and weights.shape[-1] == 1:
         weights = weights[..., 0]
+    if weights.shape.rank > like.shape.rank:  # One weight a position, from a list feature.
+        weights = tf.squeeze(weights, -1)
     is_flat = weights.shape.rank == 2 < like.shape.rank and weights.shape[1] is not None
     if is_flat and weights.shape[1] == like.shape[1:].num_elements():  # As stored, with shape=.
         weights = tf.reshape(weights, tf.shape(like))

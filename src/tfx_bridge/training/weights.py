@@ -1,6 +1,7 @@
 """Warm start across a changed vocabulary: weights follow their words to the new ids."""
 
 import collections
+import dataclasses
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -136,8 +137,10 @@ def _old_and_new(
     for old in record.label_transforms if record else ():
         if (old.key, old.vocabulary) == (label.key, label.vocabulary):
             return old, new
-    graph = record.transform_output if record else tft.TFTransformOutput(base_graph)
-    unsized = LabelTransform(**{**label.arguments(), "depth": None})
+    graph = (
+        record.transform_output if record else tft.TFTransformOutput(storage.location(base_graph))
+    )
+    unsized = dataclasses.replace(label, depth=None)
     return resolve(unsized, graph.transformed_metadata.schema, graph), new
 
 

@@ -1,0 +1,77 @@
+import collections
+
+import numpy as np
+import pytest
+
+from tests.training.support import LABEL_KINDS, ROWS
+
+
+def row_ids(dataset):
+    return [int(first) // 20 for features, _, _ in dataset for first in features["wide"][:, 0]]
+
+
+@pytest.mark.portable
+def test_one_pass_has_every_row_once_and_a_known_length(main_run):
+    dataset = main_run.bundle.dataset("train", batch_size=32)
+    assert len(dataset) == 4
+    first, second = row_ids(dataset), row_ids(dataset)
+    assert sorted(first) == sorted(second) == list(range(100))
+    assert first != second
+    for features, label, weight in dataset:
+        assert "label" not in features
+        assert label.numpy().tolist() == (features["wide"][:, 0] >= 1800).numpy().tolist()
+        assert weight.numpy().tolist() == [1] * len(label)
+
+
+def test_order_is_fixed_for_eval_and_by_a_seed(main_run):
+    bundle = main_run.bundle
+    assert row_ids(bundle.dataset("eval", 7)) == row_ids(bundle.dataset("eval", 50))
+    seeded = [row_ids(bundle.dataset("train", 7, seed=seed)) for seed in (1, 1, 2)]
+    assert seeded[0] == seeded[1] != seeded[2]
+
+
+@pytest.mark.parametrize(
+    "kind", ["string", "padded", "masked", "ragged", "image", "skipping", "tags"]
+)
+def test_dense_labels_add_up_to_the_counts(main_run, kind):
+    bundle = main_run.all_kinds.for_output(kind)
+    ((_, dense, weight),) = bundle.dataset("eval", batch_size=50, one_hot=True)
+    assert dense.shape == (*weight.shape, bundle.num_classes)
+    totals = dense.numpy().reshape(-1, bundle.num_classes).sum(axis=0)
+    assert totals.tolist() == bundle.label_counts("eval").tolist()
+    assert weight.numpy().sum() == bundle.num_positions("eval")
+
+
+@pytest.mark.parametrize("kind", ["padded", "masked", "ragged", "binary"])
+def test_class_weights_give_each_class_the_same_total(main_run, kind):
+    bundle = main_run.all_kinds.for_output(kind)
+    ((_, label, weight),) = bundle.dataset("train", batch_size=100, class_weights=True)
+    ids = label.numpy().astype(int).ravel()
+    totals = np.bincount(ids, weight.numpy().ravel(), bundle.num_classes)
+    present = bundle.label_counts("train") > 0
+    expected = present * bundle.num_positions("train") / present.sum()
+    np.testing.assert_allclose(totals, expected, rtol=1e-6)
+
+
+def test_several_labels_come_by_output_name(main_run):
+    features, labels, weights = next(iter(main_run.all_kinds.dataset("eval", batch_size=3)))
+    assert set(labels) == set(weights) == {*LABEL_KINDS}
+    assert {"group", "mask"} <= set(features) and not {"label", "padded"} & set(features)
+    assert labels["image"].shape == weights["image"].shape == (3, 4, 5)
+
+
+@pytest.mark.parametrize(
+    ("batch_by", "key_of"),
+    [
+        ("group", lambda row: row["group"][0]),
+        ("ragged", lambda row: row["text"][0]),
+        (["group", "animal"], lambda row: (row["group"][0], row["animal"][0])),
+        (lambda features: features["group"][0] % 2, lambda row: row["group"][0] % 2),
+    ],
+)
+def test_batch_by_gives_whole_groups(main_run, batch_by, key_of):
+    expected = collections.defaultdict(list)
+    for index, row in enumerate(ROWS["train"]):
+        expected[key_of(row)].append(index)
+    dataset = main_run.bundle.dataset("train", batch_size=2, batch_by=batch_by)
+    assert sorted(sorted(row_ids([batch])) for batch in dataset) == sorted(expected.values())

@@ -135,10 +135,12 @@ def _decimal_mark(column: _Column, shown_in_table: set[str]) -> str:
         return max(shown, key=lambda mark: len(column.cells_only_with(mark)))
     if len(shown_in_table) == 1:
         return next(iter(shown_in_table))
+    # Spreadsheets separate cells with semicolons where the comma is the decimal mark.
+    has_semicolons = column.table.separator == ";"
+    if has_semicolons and all("," in cell for cell in column.readings):
+        return "comma"
     for cell, (point, comma) in column.readings.items():
-        # Spreadsheets that write 1.234 for a thousand separate their cells with semicolons.
-        plainly_point = "," not in cell and column.table.separator != ";"
-        if point != comma and not plainly_point:
+        if point != comma and ("," in cell or has_semicolons):
             raise column.error(
                 cell,
                 f"is ambiguous: it is {point:g} with a decimal point, and {comma:g} with a decimal "

@@ -16,6 +16,7 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.readers.text import read_text
 
 MAX_COLUMNS = 500
+MAX_ROWS = 250_000
 
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED_FOR_HEADER = 100
@@ -58,12 +59,15 @@ def read_table(path: Path, label: str) -> Table:
     separator, header = _find_header(path, text, label)
     names = header.cells[: header.width]
     _check_names(path, header)
-    rows = [
+    body = (
         row
         for row in _rows(path, text, separator, strict_from=header.line)
         # Joining exports repeats the header.
         if row.line > header.line and row.cells != header.cells
-    ]
+    )
+    rows = list(itertools.islice(body, MAX_ROWS + 1))
+    if len(rows) > MAX_ROWS:
+        raise BridgeError(f"{path} has more rows than the limit of {MAX_ROWS:,}. Use a sample.")
     notes = []
     while rows and _is_footer(rows[-1], rows):
         notes.append(f"Line {rows.pop().line} is a total or a footer, and is left out.")

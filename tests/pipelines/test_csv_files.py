@@ -74,6 +74,7 @@ REFUSED = {
         "limit is 1,000",
     ),
     "too many columns": ("species" + "".join(f",c{i}" for i in range(500)), "limit is 500"),
+    "too many rows": ("x,species\n" + "1,a\n" * 250_001, "limit of 250,000"),
     "no feature": ("x,species\n" + ",a\n,b\n" * 20, "no column to learn.*'x' is empty"),
     "duplicate names": (CLEAN.replace("île", "mass"), "2 columns are named 'mass'"),
     "a short row": (HEADER + "1.5,Gentoo\n" + BODY, "line 2: the row has 2 cells"),
@@ -141,6 +142,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, case):
     [
         (["1.234", "2.500"], ",", {1.234, 2.5}),
         (["1,234", "0,500"], ";", {1.234, 0.5}),
+        (["1,234", "2,500"], ";", {1.234, 2.5}),
         (["1.234", "2,5"], ";", {1234, 2.5}),
         (["1,234", "1,000,000"], ",", {1234, 1e6}),
         (["(2.5)", "3.5-", "\u22121e2", "50%"], ",", {-2.5, -3.5, -100, 0.5}),

@@ -163,8 +163,11 @@ def test_the_result_repeats_maps_and_trains(adjacent):
     assert batches.element_spec[0] == tf.TensorSpec([None, 1], tf.float32)
     model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, kernel_initializer="zeros")])
     model.compile(keras.optimizers.SGD(0.2), "mse")
-    model.fit(batches.map(lambda x, y, _: (x, y)).repeat(10), epochs=2, verbose=0, shuffle=False)
-    assert int(model.optimizer.iterations) == 3 * 10 * 2
+    steps = []
+    counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, _: steps.append(step))
+    pairs = batches.map(lambda x, y, _: (x, y)).repeat(10)
+    model.fit(pairs, epochs=2, callbacks=[counter], verbose=0, shuffle=False)
+    assert steps == list(range(3 * 10)) * 2
     assert model.get_weights()[0].item() == pytest.approx(3, abs=0.01)
 
 

@@ -33,9 +33,9 @@ def save_dataset(ds: tf.data.Dataset, where: Any) -> None:
 
     def records() -> Iterator[bytes]:
         nonlocal row_count
-        for size, block in _encode(ds).as_numpy_iterator():
+        for size, block in _encode(ds):
             row_count += int(size)
-            yield from block
+            yield from block.numpy()
 
     with store.Save(where, "dataset", ds.element_spec) as save:
         save.write(records())

@@ -1,0 +1,97 @@
+"""save_dataset and load_dataset beside Dataset.save and Dataset.load, on rows of 16 floats.
+
+python -m benchmarks.handoff [--rows N] [--target-only]
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.harness import Measurement, measure, print_table
+
+TARGET = 3.0
+
+
+def make_rows(rows: int, ragged: bool) -> Any:
+    """Repeats 10,000 rows, so that the source's memory does not grow with `rows`."""
+    import numpy as np
+    import tensorflow as tf
+
+    random = np.random.default_rng(0)
+    values = random.random((10_000, 16), np.float32)
+    if ragged:
+        values = tf.RaggedTensor.from_tensor(values, lengths=random.integers(17, size=10_000))
+    return tf.data.Dataset.from_tensor_slices(values).repeat().take(rows)
+
+
+def save(ours: bool, folder: str, rows: int, ragged: bool) -> Callable[[], None]:
+    from tfx_bridge.data import save_dataset
+
+    dataset = make_rows(rows, ragged)
+
+    def run() -> None:
+        save_dataset(dataset, folder) if ours else dataset.save(folder)
+
+    return run
+
+
+def load(ours: bool, folder: str) -> Callable[[], list[float]]:
+    import tensorflow as tf
+
+    from tfx_bridge.data import load_dataset
+
+    def run() -> list[float]:
+        count, total = 0, 0.0
+        for batch in (load_dataset if ours else tf.data.Dataset.load)(folder).batch(1024):
+            count += batch.shape[0]
+            total += float(getattr(batch, "flat_values", batch).numpy().sum(dtype=float))
+        return [count, round(total, 1)]
+
+    return run
+
+
+def round_trip(ours: bool, rows: int, ragged: bool) -> dict[str, Measurement]:
+    with tempfile.TemporaryDirectory() as folder:
+        return {
+            "save": measure(save, ours=ours, folder=folder, rows=rows, ragged=ragged),
+            "load": measure(load, ours=ours, folder=folder),
+        }
+
+
+def compare(
+    rows: int, ragged: bool = False, peer: bool = True, repeats: int = 1
+) -> list[list[Any]]:
+    """The table's lines for saving and loading: the median run of ours, and of the peer."""
+    sides = (True, False) if peer else (True,)
+    trips = [{ours: round_trip(ours, rows, ragged) for ours in sides} for _ in range(repeats)]
+    (result,) = {tuple(trip[ours]["load"].result) for trip in trips for ours in sides}
+    assert result[0] == rows
+    lines = []
+    for step in ("save", "load"):
+        line: list[Any] = [f"{step} {rows:,} {'ragged ' * ragged}rows"]
+        for ours in sides:
+            runs = sorted((trip[ours][step] for trip in trips), key=lambda run: run.seconds)
+            line += [runs[repeats // 2].seconds, runs[repeats // 2].peak_gib]
+        lines.append([*line, line[3] / line[1]] if peer else [*line, "", "", ""])
+    return lines
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument(
+        "--target-only", action="store_true", help="skip the larger and ragged runs"
+    )
+    options = parser.parse_args()
+
+    table = compare(options.rows, repeats=3)
+    if not options.target_only:
+        table += compare(10 * options.rows, peer=False) + compare(options.rows // 5, ragged=True)
+    print_table(["Work", "Ours, s", "GiB", "Dataset.save / load, s", "GiB", "Times faster"], table)
+    for work, *_, ratio in table[:2]:
+        print(f"{work}: at least {TARGET:g} times faster: {'met' if ratio >= TARGET else 'MISSED'}")
+
+
+if __name__ == "__main__":
+    main()

@@ -24,13 +24,13 @@ _LAYOUTS = (
 _EXAMPLE_GEN_OUTPUT = re.compile(r".*ExampleGen[^/]*/examples(/\d+)?")
 
 
-class _Origin(NamedTuple):
+class Origin(NamedTuple):
     node: str
     execution: str
     key: str
     span: str | None
 
-    def same_execution(self, other: "_Origin") -> bool:
+    def same_execution(self, other: "Origin") -> bool:
         return (self.node, self.execution) == (other.node, other.execution)
 
     def __str__(self) -> str:
@@ -39,19 +39,19 @@ class _Origin(NamedTuple):
 
 def check_provenance(sources: Sources) -> bundle_pb2.BundleCheck:
     """Raises a BridgeError if the outputs are known to come from different places."""
-    graph = _origin(sources.graph_uri)
+    graph = origin_of(sources.graph_uri)
     origins = [graph]
     from_example_gen = any(span.from_example_gen for span in sources.spans)
     for uri in sources.original_uris:
         if from_example_gen or _EXAMPLE_GEN_OUTPUT.fullmatch(uri):
             raise sources.mismatch("the examples are raw ones, from an ExampleGen")
-        origin = _origin(uri)
+        origin = origin_of(uri)
         if origin and graph and not origin.same_execution(graph):
             raise sources.mismatch(f"the examples come from {origin} and the graph from {graph}")
         origins.append(origin)
 
     if sources.statistics_uri is not None:
-        origin = _origin(sources.statistics_uri)
+        origin = origin_of(sources.statistics_uri)
         if origin and origin.key == "pre_transform_stats":
             raise BridgeError(
                 f"post_transform_stats was given Transform's pre_transform_stats "
@@ -71,16 +71,17 @@ def check_provenance(sources: Sources) -> bundle_pb2.BundleCheck:
 def has_other_spans(sources: Sources) -> bool:
     """Whether Transform wrote spans beside those given, which its statistics then include."""
     uris = sources.original_uris
-    origin = _origin(uris[0])
+    origin = origin_of(uris[0])
     if origin is None or origin.span is None:
         return False
     siblings = storage.names_in(os.path.dirname(uris[0]))
     return sum(name.isdigit() for name in siblings) > len(uris)
 
 
-def _origin(uri: str) -> _Origin | None:
+def origin_of(uri: str) -> Origin | None:
+    """Returns the Transform execution that a URI names, if it is laid out as TFX does it."""
     path = uri if "://" in uri else os.path.realpath(uri)
     for layout in _LAYOUTS:
         if match := layout.fullmatch(path):
-            return _Origin(match["node"], match["id"], match["key"], match["span"])
+            return Origin(match["node"], match["id"], match["key"], match["span"])
     return None

@@ -43,9 +43,9 @@ def recorded_labels(labels: Sequence[LabelTransform], model: ModelFiles) -> list
 
 def check_written_with(files: Sequence[str], graph: TransformGraph) -> None:
     """Refuses transformed examples whose paths show them to be another Transform run's."""
-    expected = provenance._origin(graph.uri)
+    expected = provenance.origin_of(graph.uri)
     for uri in {path.rsplit("/", 2)[0] for path in files}:
-        found = provenance._origin(uri)
+        found = provenance.origin_of(uri)
         if found and expected and not found.same_execution(expected):
             raise BridgeError(
                 f"The transformed examples come from {found} and the graph from {expected}. "

@@ -164,7 +164,9 @@ def test_the_result_repeats_maps_and_trains(adjacent):
     model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, kernel_initializer="zeros")])
     model.compile(keras.optimizers.SGD(0.2), "mse")
     steps = []
-    counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, _: steps.append(step))
+    counter = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda step, logs: steps.append(step)
+    )
     pairs = batches.map(lambda x, y, _: (x, y)).repeat(10)
     model.fit(pairs, epochs=2, callbacks=[counter], verbose=0, shuffle=False)
     assert steps == list(range(3 * 10)) * 2

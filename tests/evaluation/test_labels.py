@@ -213,3 +213,19 @@ def test_padding_as_all_zero_rows_of_a_label_that_is_already_one_hot(tmp_path):
     label = LabelTransform("y", encoding="identity", shape=(4, 4))
     result = evaluate_scores(tmp_path, config("CategoricalCrossentropy"), label, PREDICTED, y=dense)
     assert result["categorical_crossentropy"] == approx(-math.log(0.9**2 * 0.1 / 3) / 3)
+
+
+def test_a_slice_in_which_nothing_counts_has_no_value_and_fails_a_threshold(tmp_path):
+    metrics = config(
+        metric("CategoricalAccuracy", at_least=0),
+        metric("Precision", top_k=1),
+        "MacroF1",
+        "CalibrationPlot",
+        slices=[["plan"]],
+    )
+    label, scores = LabelTransform("y", ignore_id=0), confident([1, 1], 2)
+    result = evaluate_scores(tmp_path, metrics, label, scores, y=[1, 0], plan=["a", "b"])
+    empty = result.slices()[(("plan", "b"),)]
+    assert empty.keys() == {"categorical_accuracy", "macro_f1"}
+    assert np.isnan(list(empty.values())).all()
+    assert (result["precision topK:1"], result.blessed) == (1, False)

@@ -1,7 +1,7 @@
 """The dense fallback: any TFMA or Keras metric sees each counted position as one example."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
@@ -13,13 +13,15 @@ from tfx_bridge.compat.analysis import config_pb2, metric_computations, metric_i
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.metrics import catalog, keras3
 from tfx_bridge.evaluation.metrics.classes import multi_hot
-from tfx_bridge.evaluation.metrics.fast import TakeScoredRows
+from tfx_bridge.evaluation.metrics.fast import FastPath, TakeScoredRows
 from tfx_bridge.evaluation.outcomes import Outcomes
 from tfx_bridge.evaluation.scored_rows import ScoredRows
 
 # TFMA buffers the inputs of Keras metrics for each slice. These bound the buffer in bytes.
 _MOST_BUFFERED = 8 * 2**20
 _MOST_BUFFERED_BETWEEN_ELEMENTS = 2**16
+# TFMA drops metrics whose names start so before it writes.
+_COUNTED = "_counted_positions"
 
 
 class DensePath(tfma.metrics.Metric):
@@ -161,6 +163,10 @@ def _computations(
         inner.output_names[:] = [output_name] if output_name else []
         inner.example_weights.weighted = example_weighted
         inner.example_weights.unweighted = not example_weighted
+        counts = FastPath(_COUNTED, "TokenCount", {}).computations(
+            model_names=inner.model_names, output_names=[output_name], sub_keys=[None]
+        )
+        computations += counts
         for computation in metric_computations([inner], eval_config, schema):
             if isinstance(computation, tfma.metrics.MetricComputation):
                 parts = [computation.combiner, *computation.preprocessors]
@@ -170,5 +176,13 @@ def _computations(
                     [TakeScoredRows(name=repr(identity))],
                     PositionByPosition(computation, config),
                 )
+            elif isinstance(computation, tfma.metrics.DerivedMetricComputation):
+                result = _unless_empty(computation.result, [count.keys[0] for count in counts])
+                computation = type(computation)(computation.keys, result)
             computations.append(computation)
     return computations
+
+
+def _unless_empty(result: Callable[[dict], dict], counts: list[Any]) -> Callable[[dict], dict]:
+    """Some stock metrics crash on a slice in which nothing counts. It gets no value instead."""
+    return lambda metrics: result(metrics) if all(metrics.get(key, 1) > 0 for key in counts) else {}

@@ -79,16 +79,12 @@ def read_rows(
                 notes.append(f"Column {name!r} {reason}, and is left out.")
             else:
                 columns[name] = column
-    keys = _feature_names(list(columns))
+    features = _feature_names(list(columns))
     rows = [
         {LABEL: label}
-        | {keys[name]: value for name in columns if (value := columns[name][index]) is not None}
+        | {features[name]: value for name in columns if (value := columns[name][index]) is not None}
         for index, label in enumerate(labels)
     ]
-    splits = _split(rows)
-    # A feature that training never sees would be missing from the schema.
-    trained_on = {key for row in splits["train"] for key in row}
-    features = {name: key for name, key in keys.items() if key in trained_on}
     if not features:
         raise BridgeError(
             f"{table.source} has no column to learn {table.label!r} from. " + " ".join(notes)
@@ -102,7 +98,7 @@ def read_rows(
     task = short_digest([kinds, sorted(set(labels))])
     return LabelledRows(
         table.source,
-        Records(splits),
+        Records(_split(rows)),
         features,
         tuple(sliceable[:MAX_SLICED_COLUMNS]),
         task,

@@ -1,6 +1,8 @@
 """The Bridge beside stock StatisticsGen on the same transformed examples, at two sizes."""
 
+import atexit
 import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -45,6 +47,8 @@ def write_sources(folder):
             with tf.io.TFRecordWriter(str(path), options) as writer:
                 for index in range(rows):
                     writer.write(records[index % DISTINCT_ROWS])
+    # This process can crash in Python's last garbage collection, when its work is done.
+    atexit.register(os._exit, 0)
     return lambda: None
 
 

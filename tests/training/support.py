@@ -61,7 +61,9 @@ def serialize(row):
     example = tf.train.Example()
     for name, values in row.items():
         feature = example.features.feature[name]
-        if isinstance(values[0], str | bytes):
+        if not values:
+            feature.Clear()
+        elif isinstance(values[0], str | bytes):
             feature.bytes_list.value.extend(map(tf.compat.as_bytes, values))
         elif isinstance(values[0], float):
             feature.float_list.value.extend(values)

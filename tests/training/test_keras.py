@@ -143,14 +143,15 @@ def test_identity(shapes):
     assert found == pytest.approx({"mean_absolute_error": 1.3, "mean_squared_error": squared})
 
 
-@pytest.mark.parametrize("activation", [None, "softmax"])
-def test_fit_evaluate_save_and_load(tmp_path, activation):
+@pytest.mark.parametrize(("activation", "xla"), [(None, True), ("softmax", False)])
+def test_fit_evaluate_save_and_load(tmp_path, activation, xla):
     keras.utils.set_random_seed(0)
     label = LabelTransform("y", ignore_id=0, from_logits=True if activation is None else None)
     ids = np.array([[1, 2, 3, 0], [3, 0, 0, 0]])
     layers = [keras.layers.Embedding(4, 4, mask_zero=True), keras.layers.Dense(4, activation)]
     model = keras.Sequential([keras.Input((4,), dtype="int64"), *layers])
-    model.compile(keras.optimizers.SGD(5.0), label.keras_loss(), metrics=label.keras_metrics())
+    loss, metrics = label.keras_loss(), label.keras_metrics()
+    model.compile(keras.optimizers.SGD(5.0), loss, metrics=metrics, jit_compile=xla)
     model.fit(ids, ids, epochs=12, verbose=0)
     model.save(tmp_path / "model.keras")
     found = keras.saving.load_model(tmp_path / "model.keras").evaluate(

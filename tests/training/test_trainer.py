@@ -173,21 +173,19 @@ def test_a_resolver_feeds_the_tuner_the_last_runs_hyperparameters(workspace):
 
 def test_with_stock_arguments_they_are_the_stock_components(workspace, monkeypatch):
     monkeypatch.setenv("UNSUPPORTED_DO_NOT_PACKAGE_USER_MODULES", "1")
-    examples = raw_examples(workspace)
-    arguments = {
-        "examples": examples.outputs["result"],
-        "module_file": str(Path(__file__).with_name("user_code.py")),
-        "train_args": tfx.proto.TrainArgs(num_steps=7),
-    }
-    ours = [Trainer(**arguments), Tuner(**arguments)]
-    stock = [tfx.components.Trainer(**arguments), tfx.components.Tuner(**arguments)]
-    for our, their in zip(ours, stock, strict=True):
-        assert (our.id, our.inputs) == (their.id, their.inputs)
-        assert our.exec_properties == their.exec_properties
-        assert our.outputs.keys() == their.outputs.keys()
-    workspace.run("ours", [examples, *ours])
-    workspace.run("stock", [examples, *stock])
 
+    def run(name, *classes):
+        examples = raw_examples(workspace)
+        arguments = {
+            "examples": examples.outputs["result"],
+            "module_file": str(Path(__file__).with_name("user_code.py")),
+            "train_args": tfx.proto.TrainArgs(num_steps=7),
+        }
+        nodes = [component(**arguments) for component in classes]
+        workspace.run(name, [examples, *nodes])
+        return [(n.id, set(n.inputs), set(n.outputs), n.exec_properties) for n in nodes]
+
+    assert run("ours", Trainer, Tuner) == run("stock", tfx.components.Trainer, tfx.components.Tuner)
     differ = (
         "working_dir",
         "data_accessor",
@@ -195,7 +193,8 @@ def test_with_stock_arguments_they_are_the_stock_components(workspace, monkeypat
         "eval_model_dir",
         "model_run_dir",
     )
-    for our, their in calls.values():
+    for our, their in map(calls.get, ("run_fn", "tuner_fn")):
+        assert not hasattr(their, "bundle")
         assert {k: getattr(our, k) for k in vars(their) if k not in differ} == {
             k: v for k, v in vars(their).items() if k not in differ
         }

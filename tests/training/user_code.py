@@ -47,7 +47,8 @@ def small_preprocessing_fn(inputs, custom_config):
 
 def run_fn(fn_args):
     calls["run_fn"].append(fn_args)
-    fn_args.model_properties.update((fn_args.custom_config or {}).get("properties", {}))
+    if fn_args.custom_config:
+        fn_args.model_properties.update(fn_args.custom_config["properties"])
     os.makedirs(fn_args.serving_model_dir)
 
 

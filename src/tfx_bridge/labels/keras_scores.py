@@ -4,7 +4,6 @@ A *position* is one thing to be predicted. Everything here works on `N` position
 """
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
@@ -226,21 +225,22 @@ def _unless_logits(is_no_probability: tf.Tensor, result: tf.Tensor) -> tf.Tensor
 def _crossentropy_of_logits(logits: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
     """TensorFlow's sparse kernel is slow on a CPU, and autodiff would add up dense gradients.
 
-    Here one `[N, K]` buffer holds the exponentials and then becomes the gradient.
+    Here the logits' own buffer becomes the exponentials, and then the gradient. A custom gradient
+    keeps its input alive until its result is ready, so it wraps only the cheap term of the loss,
+    and gives the gradient of both.
     """
+    values = tf.stop_gradient(logits)
+    peak = tf.reduce_max(values, axis=-1)
 
-    @tf.custom_gradient
-    def crossentropy(logits: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        peak, picked = tf.reduce_max(logits, axis=-1), tf.gather_nd(logits, cells)
-        # Once nothing else needs the logits, TensorFlow can overwrite them.
-        with tf.control_dependencies([picked]):
-            exponentials = tf.exp(logits - peak[:, None])
-        total = tf.reduce_sum(exponentials, axis=-1)
-
-        def gradient(upstream: tf.Tensor) -> tf.Tensor:
-            softmax = exponentials * (upstream / total)[:, None]
+    def gradient(upstream: tf.Tensor) -> tf.Tensor:
+        softmax = exponentials * (upstream / total)[:, None]
+        if tf.__internal__.get_enclosing_xla_context():
             return tf.tensor_scatter_nd_sub(softmax, cells, upstream)
+        # The same without a copy, but XLA does not have this op.
+        return tf.raw_ops.ScatterNdNonAliasingAdd(input=softmax, indices=cells, updates=-upstream)
 
-        return tf.math.log(total) + (peak - picked), gradient
-
-    return crossentropy(logits)
+    gap = tf.custom_gradient(lambda x: (peak - tf.gather_nd(x, cells), gradient))(logits)
+    with tf.control_dependencies([gap]):
+        exponentials = tf.exp(values - peak[:, None])
+    total = tf.reduce_sum(exponentials, axis=-1)
+    return tf.math.log(total) + gap

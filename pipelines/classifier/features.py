@@ -28,9 +28,11 @@ def preprocessing_fn(inputs: Mapping[str, tf.SparseTensor]) -> dict[str, tf.Tens
     if numbers:
         # In float64, where the variance of large values does not overflow. NaN is not counted.
         values = tf.cast(tf.stack(numbers, axis=1), tf.float64)
-        scaled = tf.clip_by_value(tft.scale_to_z_score(values, elementwise=True), -_CLIP, _CLIP)
-        is_missing = tf.math.is_nan(values)
-        filled = tf.where(is_missing, 0.0, tf.cast(scaled, tf.float32))
+        scaled = tft.scale_to_z_score(values, elementwise=True)
+        # After scaling, because a column that training never filled has no mean.
+        is_missing = tf.math.is_nan(scaled)
+        clipped = tf.cast(tf.clip_by_value(scaled, -_CLIP, _CLIP), tf.float32)
+        filled = tf.where(is_missing, 0.0, clipped)
         outputs["numbers"] = tf.concat([filled, tf.cast(is_missing, tf.float32)], axis=1)
 
     words = [f"{name}=" + _dense(c, "") for name, c in columns.items() if c.dtype == tf.string]

@@ -1,8 +1,10 @@
 """The error for bad input, and how to find it again after Beam or TFX has wrapped it."""
 
+import contextlib
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 _MOST_NAMES_SHOWN = 50
 
@@ -23,6 +25,23 @@ def root_message(error: BaseException) -> str | None:
             return _without_beam_stage(quoted[-1])
         cause = cause.__cause__ or cause.__context__
     return None
+
+
+@contextlib.contextmanager
+def unwrapped() -> Iterator[None]:
+    """Raises a BridgeError from inside a Beam pipeline as itself, without Beam's wrapping."""
+    try:
+        yield
+    except Exception as error:
+        if message := root_message(error):
+            raise BridgeError(message) from None
+        raise
+
+
+def tensorflow_message(error: Any) -> str:
+    """Returns the sentence in a `tf.errors.OpError`, without the stack and the node names."""
+    lines = re.sub(r"\{\{.*?\}\}|\[\[.*|\[Op:.*", "", error.message).splitlines()
+    return next((line.strip() for line in reversed(lines) if line.strip()), "")[:500]
 
 
 def _without_beam_stage(message: str) -> str:

@@ -13,7 +13,7 @@ import tensorflow_model_analysis as tfma
 from apache_beam.options.pipeline_options import DirectOptions
 
 from tfx_bridge.compat.analysis import EVAL_CONFIG_NAME, eval_run_json
-from tfx_bridge.errors import BridgeError, root_message
+from tfx_bridge.errors import BridgeError, unwrapped
 from tfx_bridge.evaluation import details, elements
 from tfx_bridge.evaluation.extractors import run_extractors
 from tfx_bridge.evaluation.inputs import records
@@ -41,14 +41,8 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline]) -> bool | Non
     for note in plan.notes:
         _LOG.warning(note)
     clear_output(job.output_uri)
-    try:
-        with make_pipeline() as pipeline:
-            _build(pipeline, plan)
-    except Exception as error:
-        message = root_message(error)
-        if message is None:
-            raise
-        raise BridgeError(message) from None
+    with unwrapped(), make_pipeline() as pipeline:
+        _build(pipeline, plan)
     _write_config(plan)
     _check_something_was_counted(job.output_uri)
     if not thresholds_by_key(plan.metrics.config):

@@ -11,10 +11,10 @@ import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_transform.tf_metadata import schema_utils
 
-from tfx_bridge.errors import BridgeError
+from tfx_bridge.errors import BridgeError, tensorflow_message
 from tfx_bridge.evaluation.inputs.graph import TransformGraph, typed_names
 from tfx_bridge.evaluation.inputs.records import StoredFeature, TypedName
-from tfx_bridge.evaluation.inputs.saved_model import Signature, tensorflow_message
+from tfx_bridge.evaluation.inputs.saved_model import Signature
 from tfx_bridge.labels.features import feature_specs
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.errors import BridgeError, tensorflow_message, unknown_name
 from tfx_bridge.evaluation.inputs import tracing
 from tfx_bridge.evaluation.inputs.per_process import PerProcess
 from tfx_bridge.labels.reading import densify
@@ -118,15 +118,6 @@ def feature_for_input(name: str, features: Mapping[str, Any]) -> str | None:
     wanted = {name.lower(), name.lower().removesuffix("_input")}
     matches = [each for each in features if re.sub(r"\W", "_", each).lower() in wanted]
     return matches[0] if len(matches) == 1 else None
-
-
-def tensorflow_message(error: tf.errors.OpError) -> str:
-    """Returns the sentence in a TensorFlow error, without the stack and the node names."""
-    lines = (
-        re.sub(r"\{\{.*?\}\}|\[\[.*|\[Op:.*", "", line).strip()
-        for line in error.message.splitlines()
-    )
-    return next(reversed([line for line in lines if line]), "")[:500]
 
 
 def _load(path: str) -> Any:

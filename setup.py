@@ -50,7 +50,7 @@ setup(
             "wheel",
         ],
         "kfp": ["kfp>=2.5", "kfp-pipeline-spec"],
-        "dev": ["mypy", "pytest", "ruff", "types-protobuf", "types-PyYAML"],
+        "dev": ["mypy", "pytest", "pytest-xdist", "ruff", "types-protobuf", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["tfx-bridge = tfx_bridge.pipelines.cli:main"]},
 )

@@ -75,3 +75,11 @@ def test_batch_by_gives_whole_groups(main_run, batch_by, key_of):
         expected[key_of(row)].append(index)
     dataset = main_run.bundle.dataset("train", batch_size=2, batch_by=batch_by)
     assert sorted(sorted(row_ids([batch])) for batch in dataset) == sorted(expected.values())
+
+
+@pytest.mark.parametrize("batch_by", ["often_empty", lambda features: features["often_empty"]])
+def test_a_list_key_is_the_same_whichever_rows_it_is_parsed_with(main_run, monkeypatch, batch_by):
+    monkeypatch.setattr("tfx_bridge.bundle.dataset._ROWS_PARSED_AT_ONCE", 3)
+    dataset = main_run.bundle.dataset("train", batch_by=batch_by)
+    # The key is a text's words after the second: none for two of the four texts.
+    assert sorted(len(label) for _, label, _ in dataset) == [25, 25, 50]

@@ -63,7 +63,7 @@ def grouped_records(
         .batch(_ROWS_PARSED_AT_ONCE)
         .map(lambda records: (tf.io.parse_example(records, specs), records))
         .unbatch()
-        .map(lambda features, record: (key_of(features), record))
+        .map(lambda features, record: (key_of(_trimmed(features, specs)), record))
     )
     limit: dict[str, Any] = {"max_memory_bytes": max_memory_bytes} if max_memory_bytes else {}
     groups = batch_by_key(keyed, lambda key, record: key, adjacent=adjacent, **limit)
@@ -143,6 +143,16 @@ def _key_specs(names: Sequence[str], specs: dict[str, Any]) -> dict[str, Any]:
         if name not in specs:
             raise unknown_name("batch_by", name, "features", specs)
     return {name: specs[name] for name in names}
+
+
+def _trimmed(row: dict[str, Any], specs: dict[str, Any]) -> dict[str, Any]:
+    """Gives each list feature its own length. Left with its block's, equal keys would differ."""
+    lists = {
+        name: tf.SparseTensor(value.indices, value.values, tf.shape(value.values, tf.int64))
+        for name, value in row.items()
+        if isinstance(specs[name], tf.io.VarLenFeature)
+    }
+    return row | lists
 
 
 def _weight_table(bundle: Bundle) -> tf.Tensor | None:

@@ -8,8 +8,8 @@ import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 
 from tfx_bridge.bundle import provenance
-from tfx_bridge.bundle.scan import reason
 from tfx_bridge.bundle.sources import Sources
+from tfx_bridge.errors import tensorflow_message
 from tfx_bridge.proto.bundle_pb2 import BundleCheck
 
 _Statistics = statistics_pb2.FeatureNameStatistics
@@ -40,7 +40,7 @@ def check_sample(
     try:
         tf.io.parse_example(records, specs)
     except tf.errors.InvalidArgumentError as error:
-        problem = f"the examples do not fit the graph's output schema ({reason(error)})"
+        problem = f"the examples do not fit the graph's output schema ({tensorflow_message(error)})"
         raise sources.mismatch(problem) from error
     first = tf.train.Example.FromString(records[0].numpy())
     _check_names(sources, set(first.features.feature), schema)

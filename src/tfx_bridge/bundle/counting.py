@@ -1,10 +1,11 @@
 """Exact label counts, in memory that grows with the classes and not with the rows."""
 
-import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from tfx_bridge.labels import LabelTransform, reading
 from tfx_bridge.proto import bundle_pb2
@@ -14,34 +15,38 @@ class LabelTally:
     """One label's running counts. Tallies can be merged in any order."""
 
     def __init__(self) -> None:
-        self.counts: collections.Counter[int] = collections.Counter()
+        # Only the ids that occur, in order: with no known depth, an id can be any size.
+        self.ids = np.zeros(0, np.int64)
+        self.counts = np.zeros(0, np.int64)
         self.num_positions = 0
         self.num_unknown = 0
         self.is_continuous = False
 
     def add(
         self,
-        ids: Iterable[int],
-        counts: Iterable[int],
+        ids: ArrayLike,
+        counts: ArrayLike,
         num_positions: int,
         num_unknown: int,
         is_continuous: bool,
     ) -> None:
-        self.counts.update(dict(zip(ids, counts, strict=True)))
+        all_ids = np.concatenate([self.ids, np.asarray(ids, np.int64)])
+        all_counts = np.concatenate([self.counts, np.asarray(counts, np.int64)])
+        self.ids, places = np.unique(all_ids, return_inverse=True)
+        self.counts = np.zeros_like(self.ids)
+        np.add.at(self.counts, places, all_counts)
         self.num_positions += num_positions
         self.num_unknown += num_unknown
         self.is_continuous |= is_continuous
 
     def merge(self, other: bundle_pb2.LabelCounts) -> None:
-        self.add(
-            other.ids, other.counts, other.num_positions, other.num_unknown, other.is_continuous
-        )
+        ids, counts = list(other.ids), list(other.counts)
+        self.add(ids, counts, other.num_positions, other.num_unknown, other.is_continuous)
 
     def to_proto(self) -> bundle_pb2.LabelCounts:
-        ids = [] if self.is_continuous else sorted(self.counts)
         return bundle_pb2.LabelCounts(
-            ids=ids,
-            counts=[self.counts[index] for index in ids],
+            ids=[] if self.is_continuous else self.ids.tolist(),
+            counts=[] if self.is_continuous else self.counts.tolist(),
             num_positions=self.num_positions,
             num_unknown=self.num_unknown,
             is_continuous=self.is_continuous,
@@ -63,10 +68,10 @@ class LabelCounter:
         if not self._labels:
             return
         for label, tally, reduced in zip(self._labels, tallies, self._reduce(records), strict=True):
-            ids, counts, positions, unknown, continuous = (t.numpy().tolist() for t in reduced)
-            if unknown and label.on_unknown == "error":
-                raise reading.unknown_label_error(label, unknown[0])
-            tally.add(ids, counts, positions, len(unknown), continuous)
+            ids, counts, positions, unknown, continuous = (t.numpy() for t in reduced)
+            if len(unknown) and label.on_unknown == "error":
+                raise reading.unknown_label_error(label, unknown.tolist()[0])
+            tally.add(ids, counts, int(positions), len(unknown), bool(continuous))
 
     def _reduce_batch(self, records: tf.Tensor) -> list[tuple[tf.Tensor, ...]]:
         features = tf.io.parse_example(records, self._specs)

@@ -6,11 +6,11 @@ from typing import Any
 import apache_beam as beam
 import tensorflow as tf
 import tensorflow_data_validation as tfdv
-from tfx_bsl.public import tfxio
 
 from tfx_bridge.bundle import layout, storage
 from tfx_bridge.bundle.counting import LabelCounter, LabelTally
-from tfx_bridge.errors import BridgeError
+from tfx_bridge.compat.decoding import ExamplesToRecordBatchDecoder
+from tfx_bridge.errors import BridgeError, tensorflow_message
 from tfx_bridge.labels import LabelTransform
 from tfx_bridge.proto import bundle_pb2
 
@@ -53,14 +53,12 @@ class ScanSplit(beam.PTransform):
         read = (
             pipeline
             | "Shards" >> beam.Create(self._shards)
-            | "Read" >> beam.ParDo(self._read).with_outputs(_SUMMARY, main="records")
+            | "Read" >> beam.ParDo(self._read).with_outputs(_SUMMARY, main="batches")
         )
-        decoder = tfxio.TFExampleBeamRecord("inmem", telemetry_descriptors=["tfx_bridge"])
         # Exact top values would hold every distinct string; Transform sketches them too.
         options = tfdv.StatsOptions(experimental_use_sketch_based_topk_uniques=True)
         _ = (
-            read.records
-            | "Decode" >> decoder.BeamSource()
+            read.batches
             | "Statistics" >> tfdv.GenerateStatistics(options)
             | "WriteStatistics" >> beam.Map(_write_message, self._statistics_path)
         )
@@ -72,7 +70,7 @@ class ScanSplit(beam.PTransform):
 
 
 class _ReadShard(beam.DoFn):
-    """(path, ExampleShard) -> the shard's records, and a `SplitSummary` of that shard alone."""
+    """(path, ExampleShard) -> the shard's rows as Arrow batches, and its own `SplitSummary`."""
 
     def __init__(self, labels: Sequence[LabelTransform], specs: Mapping[str, Any]) -> None:
         self._labels = labels
@@ -80,6 +78,8 @@ class _ReadShard(beam.DoFn):
 
     def setup(self) -> None:
         self._counter = LabelCounter(self._labels, self._specs)
+        # TFXIO would take the records one at a time, only to batch them again.
+        self._decoder = ExamplesToRecordBatchDecoder()
 
     def process(self, element: tuple[str, bytes]) -> Iterator[Any]:
         path, shard = element[0], bundle_pb2.ExampleShard.FromString(element[1])
@@ -88,19 +88,13 @@ class _ReadShard(beam.DoFn):
             try:
                 self._counter.count(records, tallies)
             except tf.errors.InvalidArgumentError as error:
-                raise BridgeError(f"Cannot read the labels in {path}: {reason(error)}") from error
+                problem = tensorflow_message(error)
+                raise BridgeError(f"Cannot read the labels in {path}: {problem}") from error
             shard.num_examples += len(records)
-            yield from records.numpy()
+            yield self._decoder.DecodeBatch(records.numpy().tolist())
         counts = [tally.to_proto() for tally in tallies]
         summary = bundle_pb2.SplitSummary(shards=[shard], label_counts=counts)
         yield beam.pvalue.TaggedOutput(_SUMMARY, summary.SerializeToString())
-
-
-def reason(error: tf.errors.OpError) -> str:
-    """Returns the line of a TensorFlow error that says what is wrong, without its traceback."""
-    lines = [line for line in error.message.splitlines() if line.strip()]
-    last = next((line for line in reversed(lines) if "[[{{node" not in line), error.message)
-    return last.split("}} ")[-1].split(" [Op:")[0].strip()
 
 
 def _merge_summaries(summaries: Iterable[bytes]) -> bytes:

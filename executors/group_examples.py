@@ -9,7 +9,7 @@ from tfx_bridge.beam_grouping import GroupSplit
 from tfx_bridge.bundle import layout, storage
 from tfx_bridge.compat import examples as compat
 from tfx_bridge.data import grouping
-from tfx_bridge.errors import BridgeError
+from tfx_bridge.errors import BridgeError, unwrapped
 from tfx_bridge.executors.beam import BeamExecutor
 
 _PAYLOAD_FORMATS = ("FORMAT_TF_EXAMPLE", "FORMAT_TF_SEQUENCE_EXAMPLE")
@@ -33,7 +33,7 @@ class Executor(BeamExecutor):
         (output,) = output_dict["examples"]
         uri = storage.location(output)
 
-        with self._make_beam_pipeline() as pipeline:
+        with unwrapped(), self._make_beam_pipeline() as pipeline:
             for split in splits:
                 folder = layout.split_folder(uri, split)
                 pipeline | f"Group[{split}]" >> GroupSplit(patterns[split], keys, folder)

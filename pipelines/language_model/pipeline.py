@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from tensorflow_model_analysis.proto import config_pb2
 from tfx import v1 as tfx
 
+from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.components import Evaluator, Trainer, TransformedExampleBridge
 from tfx_bridge.pipelines import stock, training
 from tfx_bridge.pipelines.language_model import features, model, tokens

@@ -11,7 +11,7 @@ from tfx_bridge.bundle import content, layout, provenance, scan, storage
 from tfx_bridge.bundle.bundle import Bundle
 from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.bundle.statistics import parse_statistics, read_statistics
-from tfx_bridge.errors import BridgeError, root_message
+from tfx_bridge.errors import BridgeError, unwrapped
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
 from tfx_bridge.labels.features import feature_specs
 from tfx_bridge.proto import bundle_pb2
@@ -74,20 +74,15 @@ def _scan(
     make_beam_pipeline: Callable[[], Any],
 ) -> list[bundle_pb2.SplitSummary]:
     scratch = f"{bundle_uri}/scratch"
-    try:
-        with make_beam_pipeline() as pipeline:
-            for split, files in shards.items():
-                _ = pipeline | f"Scan[{split}]" >> scan.ScanSplit(
-                    files,
-                    labels,
-                    specs,
-                    statistics_path=layout.statistics_path(statistics_uri, split),
-                    summary_path=f"{scratch}/{split}",
-                )
-    except Exception as error:
-        if message := root_message(error):
-            raise BridgeError(message) from None
-        raise
+    with unwrapped(), make_beam_pipeline() as pipeline:
+        for split, files in shards.items():
+            _ = pipeline | f"Scan[{split}]" >> scan.ScanSplit(
+                files,
+                labels,
+                specs,
+                statistics_path=layout.statistics_path(statistics_uri, split),
+                summary_path=f"{scratch}/{split}",
+            )
     summaries = []
     for split in shards:
         summaries.append(bundle_pb2.SplitSummary.FromString(storage.read(f"{scratch}/{split}")))

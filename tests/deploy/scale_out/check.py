@@ -53,7 +53,7 @@ def on_flink(node, folder):
             # Otherwise Flink starts new workers for every stage.
             "--environment_cache_millis=600000",
             # Otherwise workers are dealt out as tasks start, and both halves of a stage can get
-            # the same one. A balanced worker takes one bundle at a time, so stages must not overlap.
+            # the same one. A balanced worker takes one bundle at a time, so stages cannot overlap.
             "--load_balance_bundles",
             "--execution_mode_for_batch=BATCH_FORCED",
         ]

@@ -7,7 +7,8 @@ from typing import Any
 from tfx_bridge.bundle import load_model_record
 from tfx_bridge.labels import LabelTransform
 
-DEFAULT_MAX_BATCH_BYTES = 128 * 2**20
+# glibc reuses buffers of up to 32 MiB. It maps larger ones anew, which costs a fault for each page.
+DEFAULT_MAX_BATCH_BYTES = 30 * 2**20
 DEFAULT_MAX_FALLBACK_SECONDS = 300
 
 

@@ -13,10 +13,10 @@ from benchmarks.harness import Measurement, measure, print_table
 def sequences(folder: str, size: int) -> None:
     measure(workloads.make_sequences, folder=folder, sizes=[size, 10 * size])
     data = {"folder": folder, "size": size}
-    forward = {rows: measure(cases.forward_pass, **data, batch_size=rows) for rows in (2, 16, 64)}
+    forward = {rows: measure(cases.forward_pass, **data, batch_size=rows) for rows in (3, 16)}
     ours = measure(cases.ours, **data, ignore_id=0)
     tenfold = measure(cases.ours, folder=folder, size=10 * size, ignore_id=0)
-    masked = {**data, "example_weight_key": "mask"}
+    masked = {**data, "example_weight_key": "mask", "most_rows": 16}
     one_hot = {"label_key": "dense_label", "preprocessing_function_names": ["one_hot"]}
     peers = {
         "Stock TFMA, one-hot labels": measure(cases.stock, **masked, sparse=False, **one_hot),

@@ -54,9 +54,16 @@ def ours(folder: str, size: int, slice_key: str = "group", **label: Any) -> Call
     return _evaluator(Executor, folder, size, _config(METRICS, slice_key, {}), properties)
 
 
-def stock(folder: str, size: int, sparse: bool, **model_spec: Any) -> Callable[[], Any]:
+def stock(
+    folder: str, size: int, sparse: bool, most_rows: int | None = None, **model_spec: Any
+) -> Callable[[], Any]:
+    from tfx_bsl.coders import batch_util
+
     from tfx_bridge.compat.evaluator import StockEvaluatorExecutor
 
+    # Stock sizes batches by timing them, and on long sequences can grow one past all memory.
+    if most_rows:
+        batch_util._BATCH_SIZE_CAP = most_rows
     names = tuple(f"Sparse{name}" for name in METRICS) if sparse else METRICS
     return _evaluator(StockEvaluatorExecutor, folder, size, _config(names, "group", model_spec), {})
 

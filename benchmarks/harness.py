@@ -38,8 +38,16 @@ def measure(case: Callable[..., Callable[[], Any]], **arguments: Any) -> Measure
         command = [sys.executable, "-m", "benchmarks.harness", request]
         run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
         if run.returncode:
-            raise RuntimeError(f"{case.__name__} failed:\n{run.stderr[-4000:]}")
-        return Measurement(**json.loads(answer.read_text()))
+            raise RuntimeError(
+                f"{case.__name__} exited with {run.returncode}:\n{run.stderr[-4000:]}"
+            )
+        measured = Measurement(**json.loads(answer.read_text()))
+    shown = ", ".join(f"{name}={value}" for name, value in arguments.items() if name != "folder")
+    print(
+        f"{case.__name__}({shown}): {measured.seconds:.2f} s, {measured.peak_gib:.2f} GiB",
+        file=sys.stderr,
+    )
+    return measured
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

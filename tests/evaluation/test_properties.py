@@ -14,8 +14,8 @@ from tests.evaluation.support import config, evaluate_scores, metric
 from tfx_bridge import LabelTransform
 from tfx_bridge.evaluation import reduction
 from tfx_bridge.evaluation.metrics import catalog
-from tfx_bridge.evaluation.metrics.sparse_sums import SparseSums
 from tfx_bridge.evaluation.outcomes import Outcomes
+from tfx_bridge.sparse_sums import SparseSums
 
 
 class Case:

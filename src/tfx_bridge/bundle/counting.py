@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 
 from tfx_bridge.labels import LabelTransform, reading
 from tfx_bridge.proto import bundle_pb2
+from tfx_bridge.sparse_sums import SparseSums
 
 
 class LabelTally:
     """One label's running counts. Tallies can be merged in any order."""
 
     def __init__(self) -> None:
-        # Only the ids that occur, in order: with no known depth, an id can be any size.
-        self.ids = np.zeros(0, np.int64)
-        self.counts = np.zeros(0, np.int64)
+        # Sparse, since with no known depth an id can be any size. Float64 is exact up to 2**53.
+        self.counts = SparseSums(np.zeros(0, np.int64), np.zeros((0, 1)))
         self.num_positions = 0
         self.num_unknown = 0
         self.is_continuous = False
@@ -30,11 +30,7 @@ class LabelTally:
         num_unknown: int,
         is_continuous: bool,
     ) -> None:
-        all_ids = np.concatenate([self.ids, np.asarray(ids, np.int64)])
-        all_counts = np.concatenate([self.counts, np.asarray(counts, np.int64)])
-        self.ids, places = np.unique(all_ids, return_inverse=True)
-        self.counts = np.zeros_like(self.ids)
-        np.add.at(self.counts, places, all_counts)
+        self.counts += SparseSums(np.asarray(ids, np.int64), np.asarray(counts, float)[:, None])
         self.num_positions += num_positions
         self.num_unknown += num_unknown
         self.is_continuous |= is_continuous
@@ -44,9 +40,10 @@ class LabelTally:
         self.add(ids, counts, other.num_positions, other.num_unknown, other.is_continuous)
 
     def to_proto(self) -> bundle_pb2.LabelCounts:
+        sums = self.counts.compact()
         return bundle_pb2.LabelCounts(
-            ids=[] if self.is_continuous else self.ids.tolist(),
-            counts=[] if self.is_continuous else self.counts.tolist(),
+            ids=[] if self.is_continuous else sums.keys.tolist(),
+            counts=[] if self.is_continuous else sums.values[:, 0].astype(np.int64).tolist(),
             num_positions=self.num_positions,
             num_unknown=self.num_unknown,
             is_continuous=self.is_continuous,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tfx_bridge.evaluation.metrics.base import FastMetric, ratio
-from tfx_bridge.evaluation.metrics.sparse_sums import SparseSums
 from tfx_bridge.evaluation.outcomes import Outcomes
+from tfx_bridge.sparse_sums import SparseSums
 
 _ID_BITS = 32
 _MOST_PAIRS = 2**20

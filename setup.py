@@ -15,11 +15,11 @@ for folder in MAPPED_FOLDERS:
     package_dir[package] = folder
     packages += [package, *(f"{package}.{name}" for name in find_packages(str(ROOT / folder)))]
 
-init_source = (ROOT / "src/tfx_bridge/__init__.py").read_text(encoding="utf-8")
+version_source = (ROOT / "src/tfx_bridge/compat/version.py").read_text(encoding="utf-8")
 
 setup(
     name="tfx-bridge",
-    version=re.findall(r'^__version__ = "(.+)"$', init_source, re.MULTILINE)[0],
+    version=re.findall(r'^__version__ = "(.+)"$', version_source, re.MULTILINE)[0],
     description="TFX components for labels and statistics that exist only after Transform",
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -28,19 +28,33 @@ setup(
     package_dir=package_dir,
     packages=packages,
     package_data={"": ["py.typed", "*.pyi", "*.jinja", "*.css", "*.js"]},
-    install_requires=["numpy>=1.23", "tensorflow>=2.16"],
+    install_requires=[
+        "charset-normalizer>=3.4",
+        "numpy>=1.23",
+        "protobuf",
+        "rich",
+        "tensorflow>=2.16",
+    ],
     extras_require={
         "tfx": [
             "tfx>=1.16,<1.22",
+            "absl-py",
             "apache-beam",
+            "ipython",
             "ml-metadata",
+            "tensorflow-data-validation",
+            "tensorflow-metadata",
             "tensorflow-model-analysis",
             "tensorflow-transform",
+            "tfx-bsl",
             "jinja2>=3.1",
             "keras>=3",
             "keras-tuner",
+            "markupsafe",
             "pandas",
+            "pyarrow",
             "scikit-learn",
+            "scipy",
             # TFX needs these and does not say so. The last three build the wheel of a module file.
             "dill",
             "nbformat",
@@ -50,7 +64,15 @@ setup(
             "wheel",
         ],
         "kfp": ["kfp>=2.5", "kfp-pipeline-spec"],
-        "dev": ["mypy", "pytest", "pytest-xdist", "ruff", "types-protobuf", "types-PyYAML"],
+        "dev": [
+            "import-linter<2.16",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-protobuf",
+            "types-PyYAML",
+        ],
     },
     entry_points={"console_scripts": ["tfx-bridge = tfx_bridge.pipelines.cli:main"]},
 )

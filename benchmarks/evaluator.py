@@ -5,8 +5,7 @@ import tempfile
 
 import numpy as np
 
-from benchmarks import evaluator_cases as cases
-from benchmarks import evaluator_workloads as workloads
+from benchmarks import evaluator_cases as cases, evaluator_workloads as workloads
 from benchmarks.harness import Measurement, measure, print_table
 
 

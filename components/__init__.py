@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from tfx_bridge._lazy import lazy_exports, require_tfx
+from tfx_bridge.compat.imports import lazy_exports, require_extra
 
-require_tfx(__name__)
+require_extra("tfx", __name__)
 
 __all__ = [
     "Evaluator",
@@ -23,14 +23,4 @@ if TYPE_CHECKING:
     from tfx_bridge.components.trainer import Trainer
     from tfx_bridge.components.tuner import Tuner
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "Evaluator": "evaluator",
-        "GroupExamples": "group_examples",
-        "Trainer": "trainer",
-        "TransformedExampleBridge": "bridge",
-        "Tuner": "tuner",
-        "latest_bundle": "resolvers",
-    },
-)
+__getattr__ = lazy_exports(__name__)

@@ -1,6 +1,7 @@
 """Evaluator: the stock one, for labels that exist only after Transform."""
 
 import numbers
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,8 @@ from tfx_bridge import report
 from tfx_bridge.artifacts.bundle import TransformBundle
 from tfx_bridge.compat import components as compat
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.metrics import catalog
-from tfx_bridge.evaluation.planning import check_label_keys
+from tfx_bridge.evaluation.plan.eval_config import check_label_keys
+from tfx_bridge.evaluation.plan.metrics import catalog
 from tfx_bridge.executors import evaluator
 from tfx_bridge.labels import LabelTransform, as_label_transforms, labels_to_json
 
@@ -86,8 +87,9 @@ class Evaluator(tfx.components.Evaluator):
 def _check_needs_no_label(eval_config: Any, arguments: dict[str, Any]) -> None:
     needing = [f"{name}=" for name, value in arguments.items() if value is not None]
     for spec in getattr(eval_config, "metrics_specs", ()):
-        own = (metric for metric in spec.metrics if catalog.is_listed(metric, catalog.OWN_METRICS))
-        needing += [metric.class_name for metric in own]
+        # A module_file can be imported only when the Evaluator runs.
+        known = (m for m in spec.metrics if not catalog.is_users(m) or m.module in sys.modules)
+        needing += [metric.class_name for metric in known if catalog.needs_label(metric)]
     if needing:
         raise BridgeError(
             f"{needing[0]} needs to know the label: pass bundle= or label_transform=."

@@ -8,8 +8,8 @@ from typing import Any
 from tfx import v1 as tfx
 
 from tfx_bridge.artifacts.bundle import TransformBundle
-from tfx_bridge.bundle import latest
 from tfx_bridge.compat import components as compat
+from tfx_bridge.components import latest_execution
 from tfx_bridge.errors import BridgeError
 
 _types = tfx.types.standard_artifacts
@@ -64,13 +64,15 @@ class _LatestExecutionStrategy(tfx.dsl.experimental.ResolverStrategy, metaclass=
     output_key: str
 
     def __init__(self, pipeline_name: str = "", node_id: str = "", optional: int = 0) -> None:
-        self._scope = latest.Scope(pipeline_name, node_id)
+        self._scope = latest_execution.Scope(pipeline_name, node_id)
         self._optional = optional
 
     def resolve_artifacts(
         self, store: Any, input_dict: dict[str, list[Any]]
     ) -> dict[str, list[Any]]:
-        outputs = latest.latest_outputs(store, self.type_name, self.output_key, self._scope)
+        outputs = latest_execution.latest_outputs(
+            store, self.type_name, self.output_key, self._scope
+        )
         if outputs is not None:
             self._check(outputs)
         elif not self._optional:
@@ -84,9 +86,9 @@ class _LatestExecutionStrategy(tfx.dsl.experimental.ResolverStrategy, metaclass=
         """Raises a FatalResolutionError if the execution's outputs are of no use."""
 
     def _nothing_found(self, store: Any) -> Exception:
-        others = latest.completed_executions(store, self.type_name, self.output_key)
+        others = latest_execution.completed_executions(store, self.type_name, self.output_key)
         producers = {
-            latest.producer(store, execution)
+            latest_execution.producer(store, execution)
             for execution in itertools.islice(others, _EXECUTIONS_DESCRIBED)
         }
         hint = f" Its recent ones, as (pipeline_name, node_id): {sorted(producers)}."

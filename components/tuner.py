@@ -1,16 +1,13 @@
 """Tuner: the stock one, with the inputs that Trainer has."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from tfx import v1 as tfx
 
 from tfx_bridge.compat import components as compat
-from tfx_bridge.components._training import NewInputs
+from tfx_bridge.components.training_inputs import TakesNewInputs
 from tfx_bridge.executors import tuner
 
 
-class Tuner(tfx.components.Tuner):
+class Tuner(TakesNewInputs, tfx.components.Tuner):
     """Takes every argument of the stock Tuner, and these, which `tuner_fn` finds on `fn_args`.
 
     Args:
@@ -20,18 +17,5 @@ class Tuner(tfx.components.Tuner):
         extra_inputs: Channels of any type by name; `tuner_fn` gets a list of artifacts for each.
     """
 
+    STOCK = tfx.components.Tuner
     EXECUTOR_SPEC = compat.ExecutorClassSpec(tuner.Executor)
-
-    def __init__(
-        self,
-        *args: Any,
-        bundle: tfx.types.BaseChannel | None = None,
-        post_transform_stats: tfx.types.BaseChannel | None = None,
-        pre_transform_stats: tfx.types.BaseChannel | None = None,
-        extra_inputs: Mapping[str, tfx.types.BaseChannel] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        stock = compat.stock_arguments(tfx.components.Tuner, args, kwargs)
-        inputs = NewInputs(stock, bundle, post_transform_stats, pre_transform_stats, extra_inputs)
-        super().__init__(**inputs.stock_arguments)
-        self.spec: compat.ComponentSpec = inputs.extend(self.spec)

@@ -1,5 +1,5 @@
 """Executors: each unpacks artifacts, calls the library and publishes the result."""
 
-from tfx_bridge._lazy import require_tfx
+from tfx_bridge.compat.imports import require_extra
 
-require_tfx(__name__)
+require_extra("tfx", __name__)

@@ -2,8 +2,8 @@
 
 import copy
 
-from tfx_bridge.beam_setup import SKIP_SDIST, complete_beam_args
 from tfx_bridge.compat.beam import BaseBeamExecutor
+from tfx_bridge.deploy.beam_args import SKIP_SDIST, complete_beam_args
 
 
 class BeamExecutor(BaseBeamExecutor):

@@ -3,24 +3,22 @@
 import json
 from typing import Any
 
-from tfx_bridge.bundle import Bundle, storage
+from tfx_bridge import storage
+from tfx_bridge.bundle import Bundle
 from tfx_bridge.bundle.build import build_bundle
-from tfx_bridge.bundle.sources import Sources, Span, splits_in
-from tfx_bridge.data.grouping import load_grouping
+from tfx_bridge.bundle.sources import Sources, Span
+from tfx_bridge.compat.components import Artifacts
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.examples.grouping_note import load_grouping
 from tfx_bridge.executors.beam import BeamExecutor
 from tfx_bridge.labels import labels_from_json
+from tfx_bridge.storage.layout import splits_in
 
 
 class Executor(BeamExecutor):
     """Checks Transform's outputs, counts rows and labels, and publishes the bundle."""
 
-    def Do(
-        self,
-        input_dict: dict[str, list[Any]],
-        output_dict: dict[str, list[Any]],
-        exec_properties: dict[str, Any],
-    ) -> None:
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         self._log_startup(input_dict, output_dict, exec_properties)
         (bundle_artifact,), (statistics,) = output_dict["bundle"], output_dict["statistics"]
         examples = input_dict.get("transformed_examples", [])
@@ -36,7 +34,7 @@ class Executor(BeamExecutor):
         _describe(bundle_artifact, bundle)
 
 
-def _sources(input_dict: dict[str, list[Any]]) -> Sources:
+def _sources(input_dict: Artifacts) -> Sources:
     examples, graphs, statistics = (
         input_dict.get(key, [])
         for key in ("transformed_examples", "transform_graph", "post_transform_stats")

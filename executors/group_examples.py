@@ -3,14 +3,15 @@
 import json
 from typing import Any
 
-import tensorflow as tf
-
-from tfx_bridge.beam_grouping import GroupSplit
-from tfx_bridge.bundle import layout, storage
+from tfx_bridge import storage
 from tfx_bridge.compat import examples as compat
-from tfx_bridge.data import grouping
+from tfx_bridge.compat.components import Artifacts
 from tfx_bridge.errors import BridgeError, unwrapped
+from tfx_bridge.examples import grouping_note
+from tfx_bridge.examples.grouping import group_rows
+from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.executors.beam import BeamExecutor
+from tfx_bridge.storage import layout
 
 _PAYLOAD_FORMATS = ("FORMAT_TF_EXAMPLE", "FORMAT_TF_SEQUENCE_EXAMPLE")
 
@@ -18,28 +19,22 @@ _PAYLOAD_FORMATS = ("FORMAT_TF_EXAMPLE", "FORMAT_TF_SEQUENCE_EXAMPLE")
 class Executor(BeamExecutor):
     """Groups each split's rows, over all input spans, into one Examples artifact."""
 
-    def Do(
-        self,
-        input_dict: dict[str, list[Any]],
-        output_dict: dict[str, list[Any]],
-        exec_properties: dict[str, Any],
-    ) -> None:
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         self._log_startup(input_dict, output_dict, exec_properties)
         keys = tuple(json.loads(exec_properties["keys"]))
         # The same folder may have been imported twice.
         spans = {storage.location(span): span for span in input_dict.get("input_examples", [])}
         payload_format, splits = _common_layout(list(spans.values()))
-        patterns = {split: _patterns(list(spans.values()), split) for split in splits}
+        sources = {split: _source(list(spans.values()), split) for split in splits}
         (output,) = output_dict["examples"]
         uri = storage.location(output)
 
         with unwrapped(), self._make_beam_pipeline() as pipeline:
             for split in splits:
                 folder = layout.split_folder(uri, split)
-                pipeline | f"Group[{split}]" >> GroupSplit(patterns[split], keys, folder)
+                pipeline | f"Group[{split}]" >> group_rows(sources[split], keys, folder)
 
-        note = grouping.Grouping(keys, source_uris=tuple(sorted(spans)))
-        storage.write(f"{uri}/{grouping.FILE_NAME}", note.to_json().encode())
+        grouping_note.Grouping(keys, source_uris=tuple(sorted(spans))).write(uri)
         output.split_names = json.dumps(splits)
         output.span = max(map(_span_number, spans.values()))
         output.set_int_custom_property("span", output.span)
@@ -74,16 +69,14 @@ def _common_layout(spans: list[Any]) -> tuple[str, list[str]]:
     return layouts[0]
 
 
-def _patterns(spans: list[Any], split: str) -> list[str]:
-    patterns: list[str] = compat.get_split_file_patterns(spans, split)
-    for pattern in patterns:
-        try:
-            files = tf.io.gfile.glob(pattern)
-        except tf.errors.NotFoundError:
-            files = []
-        if not files:
-            raise BridgeError(f"Split {split!r} has no files at {pattern}. Generate it again.")
-    return patterns
+def _source(spans: list[Any], split: str) -> ExampleSource:
+    """A SequenceExample's context has the same place and layout as an Example's features."""
+    files = {
+        pattern: storage.glob(pattern) for pattern in compat.get_split_file_patterns(spans, split)
+    }
+    for pattern in (pattern for pattern, paths in files.items() if not paths):
+        raise BridgeError(f"Split {split!r} has no files at {pattern}. Generate it again.")
+    return ExampleSource([p for paths in files.values() for p in paths if not storage.is_folder(p)])
 
 
 def _span_number(span: Any) -> int:

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from tfx_bridge.bundle.model_record import write_model_record
-from tfx_bridge.compat.components import StockTrainerExecutor
+from tfx_bridge.compat.components import Artifacts, StockTrainerExecutor
 from tfx_bridge.training.inputs import TrainingInputs
 from tfx_bridge.training.properties import publish_model_properties, write_model_properties
 
@@ -13,12 +13,7 @@ from tfx_bridge.training.properties import publish_model_properties, write_model
 class Executor(StockTrainerExecutor):
     """The stock executor, with more for `run_fn` and a record of the bundle in the model."""
 
-    def Do(
-        self,
-        input_dict: dict[str, list[Any]],
-        output_dict: dict[str, list[Any]],
-        exec_properties: dict[str, Any],
-    ) -> None:
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         self._inputs = TrainingInputs(input_dict, exec_properties)
         super().Do(self._inputs.stock_inputs(), output_dict, exec_properties)
         if not _is_chief():
@@ -30,10 +25,7 @@ class Executor(StockTrainerExecutor):
         publish_model_properties(model)
 
     def _GetFnArgs(
-        self,
-        input_dict: dict[str, list[Any]],
-        output_dict: dict[str, list[Any]],
-        exec_properties: dict[str, Any],
+        self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict
     ) -> Any:
         self._fn_args = super()._GetFnArgs(input_dict, output_dict, exec_properties)
         self._inputs.add_to(self._fn_args)

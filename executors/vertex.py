@@ -1,8 +1,7 @@
 """Executors that run Trainer and Tuner as Vertex AI training jobs, and wait for them."""
 
-from typing import Any
-
 from tfx_bridge.compat.cloud import CloudTrainerExecutor, CloudTunerExecutor
+from tfx_bridge.compat.components import Artifacts
 from tfx_bridge.executors import trainer
 from tfx_bridge.training.inputs import TrainingInputs
 from tfx_bridge.training.properties import publish_model_properties
@@ -10,12 +9,7 @@ from tfx_bridge.training.tuning import as_stock_call
 
 
 class TrainerExecutor(CloudTrainerExecutor):
-    def Do(
-        self,
-        input_dict: dict[str, list[Any]],
-        output_dict: dict[str, list[Any]],
-        exec_properties: dict[str, Any],
-    ) -> None:
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         # The job checks its inputs too, but only once its machines have started.
         TrainingInputs(input_dict, exec_properties).stock_inputs()
         super().Do(input_dict, output_dict, exec_properties)
@@ -27,11 +21,6 @@ class TrainerExecutor(CloudTrainerExecutor):
 
 
 class TunerExecutor(CloudTunerExecutor):
-    def Do(
-        self,
-        input_dict: dict[str, list[Any]],
-        output_dict: dict[str, list[Any]],
-        exec_properties: dict[str, Any],
-    ) -> None:
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         inputs, properties = as_stock_call(input_dict, exec_properties)
         super().Do(inputs, output_dict, properties)

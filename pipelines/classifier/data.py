@@ -1,17 +1,19 @@
 """Turns a table into labelled rows, split so that each class keeps its share."""
 
 import collections
-import dataclasses
+import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.pipelines.readers.numbers import is_missing, numeric_columns
-from tfx_bridge.pipelines.readers.table import Table, read_table
-from tfx_bridge.pipelines.records import SPLITS, Records, Row, short_digest
+from tfx_bridge.pipelines.shared.csv_file import Table, read_table
+from tfx_bridge.pipelines.shared.number_columns import MISSING, numeric_columns
+from tfx_bridge.pipelines.shared.splits import SPLITS, Records, Row, short_digest
 
 LABEL = "label"
 
@@ -55,30 +57,29 @@ class LabelledRows:
 
 
 def read_rows(
-    path: Path | None = None, label: str | None = None, decimal: str | None = None
+    path: Path | None = None,
+    label: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> LabelledRows:
-    """Reads a CSV file, or by default the breast cancer data that comes with scikit-learn.
-
-    Raises:
-        BridgeError: if the file is ambiguous, past a limit, or too small to split.
-    """
-    table = read_table(path, label or LABEL) if path else _breast_cancer()
+    """Reads a CSV file, or by default the breast cancer data that comes with scikit-learn."""
+    table, notes = read_table(path, label or LABEL, encoding) if path else (_breast_cancer(), [])
     # First, so that a row of units or of totals, which has no label, is not taken for data.
-    table, notes = _labelled_part(table)
-    labels = table.columns[table.label]
+    table = _labelled_part(table, notes)
+    labels = list(table.cells[table.label])
     _check_classes(table, collections.Counter(labels), notes)
     numbers = numeric_columns(table, decimal, notes)
 
     columns: dict[str, Column] = {}
-    for name, cells in table.columns.items():
-        if name != table.label:
-            column: Column = numbers.get(name) or [
-                cell or None for cell in _usual_spellings(name, cells, notes)
-            ]
-            if reason := _why_useless(column):
-                notes.append(f"Column {name!r} {reason}, and is left out.")
-            else:
-                columns[name] = column
+    for name, cells in table.cells.drop(columns=table.label).items():
+        if name in numbers:
+            column: Column = [None if math.isnan(value) else value for value in numbers[name]]
+        else:
+            column = [cell or None for cell in _usual_spellings(name, cells, notes)]
+        if reason := _why_useless(column):
+            notes.append(f"Column {name!r} {reason}, and is left out.")
+        else:
+            columns[name] = column
     features = _feature_names(list(columns))
     rows = [
         {LABEL: label}
@@ -110,36 +111,30 @@ def _breast_cancer() -> Table:
     from sklearn.datasets import load_breast_cancer
 
     data = load_breast_cancer()
-    columns = {
-        str(name): [str(value) for value in values]
-        for name, values in zip(data.feature_names, data.data.T, strict=True)
-    }
-    columns["diagnosis"] = [str(name) for name in data.target_names[data.target]]
-    lines = list(range(len(data.target)))
-    return Table("the Wisconsin breast cancer data", columns, lines, "diagnosis")
+    cells = pd.DataFrame(data.data, columns=data.feature_names.tolist()).astype(str)
+    cells["diagnosis"] = data.target_names[data.target].tolist()
+    return Table("the Wisconsin breast cancer data", cells, "diagnosis")
 
 
-def _labelled_part(table: Table) -> tuple[Table, list[str]]:
-    notes = list(table.notes)
-    labels = _usual_spellings(table.label, _numbered_classes(table.columns[table.label]), notes)
-    if unlabelled := [line for line, label in zip(table.lines, labels, strict=True) if not label]:
+def _labelled_part(table: Table, notes: list[str]) -> Table:
+    cells = table.cells.copy()
+    cells[table.label] = _usual_spellings(
+        table.label, _numbered_classes(list(cells[table.label])), notes
+    )
+    if len(unlabelled := cells.index[cells[table.label] == ""]):
         notes.append(
             f"Rows with no label are left out: {len(unlabelled):,}, "
             f"the first on line {unlabelled[0]}."
         )
-    kept = [index for index, label in enumerate(labels) if label]
-    columns = {
-        name: [cells[index] for index in kept]
-        for name, cells in (table.columns | {table.label: labels}).items()
-    }
-    lines = [table.lines[index] for index in kept]
-    return dataclasses.replace(table, columns=columns, lines=lines), notes
+    return table._replace(cells=cells.drop(unlabelled))
 
 
 def _numbered_classes(labels: list[str]) -> list[str]:
     """Among whole numbers, 1.0 is the class 1 and "n/a" is no class. Among words, "None" is one."""
     wholes = {label: re.fullmatch(r"(-?\d+)(?:[.,]0{1,2})?", label) for label in set(labels)}
-    if not any(wholes.values()) or not all(wholes[label] or is_missing(label) for label in wholes):
+    if not any(wholes.values()) or not all(
+        wholes[label] or MISSING.fullmatch(label) for label in wholes
+    ):
         return labels
     return [whole[1] if (whole := wholes[label]) else "" for label in labels]
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 from tfx import v1 as tfx
 
 from tfx_bridge import Bundle
-from tfx_bridge.pipelines import training
 from tfx_bridge.pipelines.classifier.features import CATEGORIES, LABELS
+from tfx_bridge.pipelines.shared import keras_models
 
 # One pass over a small table is too few steps to tell whether the model is still improving.
 _MIN_STEPS_PER_EPOCH = 20
@@ -41,7 +41,7 @@ def run_fn(fn_args: Any) -> None:
         hyperparameters.values, classes=bundle.num_classes, epochs=len(history.epoch)
     )
     columns = [name for name in bundle.transform_output.raw_feature_spec() if name != LABELS.key]
-    training.export(
+    keras_models.export(
         model,
         bundle.transform_output,
         columns,
@@ -86,7 +86,7 @@ def _fit_arguments(bundle: Bundle, config: Mapping[str, Any]) -> dict[str, Any]:
         "validation_data": validation,
         "callbacks": [
             keras.callbacks.EarlyStopping(patience=5, restore_best_weights=True),
-            training.log_epochs(),
+            keras_models.log_epochs(),
         ],
         "shuffle": False,  # The dataset shuffles itself.
         "verbose": 0,

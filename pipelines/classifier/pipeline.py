@@ -7,11 +7,11 @@ from typing import Any
 from tfx import v1 as tfx
 
 from tfx_bridge.compat.analysis import config_pb2
-from tfx_bridge.components import Evaluator, Trainer, TransformedExampleBridge, Tuner
-from tfx_bridge.pipelines import stock, training
+from tfx_bridge.components import Trainer, Tuner
 from tfx_bridge.pipelines.classifier import features, model
 from tfx_bridge.pipelines.classifier.data import LabelledRows
-from tfx_bridge.pipelines.locations import Locations
+from tfx_bridge.pipelines.shared import common_nodes, keras_models
+from tfx_bridge.pipelines.shared.locations import Locations
 
 # Only these reach the Tuner and the Trainer, so that a new threshold does not defeat their cache.
 _TRAINING_OPTIONS = ("trials", "epochs", "max_steps_per_epoch", "batch_size", "seed")
@@ -59,20 +59,13 @@ def create_pipeline(
 ) -> Any:
     """Returns the pipeline, for any runner. Building it reads and writes no data."""
     # Without fixed shapes, a request may leave out a column that training always had.
-    example_gen, statistics_gen, schema_gen = stock.example_nodes(locations, fixed_shapes=False)
-    transform = tfx.components.Transform(
-        examples=example_gen.outputs["examples"],
-        schema=schema_gen.outputs["schema"],
-        preprocessing_fn=f"{features.__name__}.preprocessing_fn",
-        custom_config=stock.code_version(features),
-        disable_analyzer_cache=True,
-    )
-    bridge = TransformedExampleBridge.from_transform(transform, label_transform=features.LABELS)
+    nodes = common_nodes.up_to_bridge(locations, features, fixed_shapes=False)
+    *_, bridge = nodes
     shared = {
         "bundle": bridge.outputs["bundle"],
         "eval_args": tfx.proto.EvalArgs(splits=["validation"]),
         "custom_config": {name: getattr(options, name) for name in _TRAINING_OPTIONS}
-        | stock.code_version(model, training),
+        | common_nodes.code_version(model, keras_models),
     }
     tuner = Tuner(tuner_fn=f"{model.__name__}.tuner_fn", **shared)
     trainer = Trainer(
@@ -80,17 +73,10 @@ def create_pipeline(
         hyperparameters=tuner.outputs["best_hyperparameters"],
         **shared,
     )
-    baseline = stock.latest_blessed_model() if options.baseline else None
-    evaluator = Evaluator(
-        examples=example_gen.outputs["examples"],
-        bundle=bridge.outputs["bundle"],
-        model=trainer.outputs["model"],
-        baseline_model=baseline.outputs["model"] if baseline else None,
-        eval_config=eval_config(options),
+    nodes += [tuner, trainer]
+    return common_nodes.evaluate_and_push(
+        nodes, eval_config(options), options, locations, beam_pipeline_args
     )
-    pusher = stock.pusher(options.name, locations, trainer, evaluator)
-    nodes = [example_gen, statistics_gen, schema_gen, transform, bridge, tuner, trainer, baseline]
-    return stock.pipeline(options.name, locations, [*nodes, evaluator, pusher], beam_pipeline_args)
 
 
 def eval_config(options: Options) -> config_pb2.EvalConfig:
@@ -99,27 +85,5 @@ def eval_config(options: Options) -> config_pb2.EvalConfig:
     if options.baseline and options.baseline_tolerance is not None:
         threshold.change_threshold.direction = config_pb2.MetricDirection.HIGHER_IS_BETTER
         threshold.change_threshold.absolute.value = -options.baseline_tolerance
-    # Only the whole eval split decides: a small slice may lack a class by chance.
-    overall = config_pb2.PerSliceMetricThreshold(
-        slicing_specs=[config_pb2.SlicingSpec()], threshold=threshold
-    )
-    metrics = [
-        config_pb2.MetricConfig(class_name="MacroF1", per_slice_thresholds=[overall]),
-        *(
-            config_pb2.MetricConfig(class_name=name)
-            for name in (
-                "CategoricalAccuracy",
-                "CategoricalCrossentropy",
-                "ExampleCount",
-                "PerClassReport",
-                "TopConfusions",
-                "ExpectedCalibrationError",
-            )
-        ),
-    ]
-    slices = [config_pb2.SlicingSpec(feature_keys=[name]) for name in options.slice_features]
-    return config_pb2.EvalConfig(
-        model_specs=[config_pb2.ModelSpec()],
-        metrics_specs=[config_pb2.MetricsSpec(metrics=metrics)],
-        slicing_specs=[config_pb2.SlicingSpec(), *slices],
-    )
+    others = ["CategoricalAccuracy", "CategoricalCrossentropy"]
+    return common_nodes.eval_config("MacroF1", threshold, others, options.slice_features)

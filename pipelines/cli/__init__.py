@@ -13,8 +13,8 @@ from collections.abc import Sequence
 
 from tfx_bridge import __version__
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.pipelines.cli.formatting import printable
-from tfx_bridge.pipelines.cli.terminal import ExitCode, RunFailed
+from tfx_bridge.pipelines.cli.output.formatting import printable
+from tfx_bridge.pipelines.cli.output.terminal import ExitCode, RunFailed
 
 _COMMANDS = ("demo", "evaluate", "inspect", "report", "lineage", "compile", "doctor")
 
@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"tfx-bridge {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMANDS:
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.commands.{name}")
         description = module.__doc__ or ""
         command = commands.add_parser(
             name, help=description.partition("\n")[0], description=description

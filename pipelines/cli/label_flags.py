@@ -1,12 +1,10 @@
 """A `LabelTransform`, given on the command line: one flag for each argument."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfx_bridge.errors import BridgeError
-
-if TYPE_CHECKING:
-    from tfx_bridge import LabelTransform
+from tfx_bridge.labels import LabelTransform
 
 _FLAGS: dict[str, dict[str, Any]] = {
     "encoding": {"choices": ("one_hot", "multi_hot", "identity")},
@@ -33,9 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(_flag(name), **options)
 
 
-def read(args: argparse.Namespace) -> "LabelTransform | None":
-    from tfx_bridge import LabelTransform
-
+def read(args: argparse.Namespace) -> LabelTransform | None:
     given = {name: value for name in _FLAGS if (value := getattr(args, name)) is not None}
     if args.label is not None:
         return LabelTransform(args.label, **given)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.language_model import tokens
-from tfx_bridge.pipelines.readers.text import read_text
-from tfx_bridge.pipelines.records import SPLITS, Records, Row
+from tfx_bridge.pipelines.shared.splits import SPLITS, Records, Row
+from tfx_bridge.pipelines.shared.text_file import read_text
 
 MIN_PASSAGES = 10
 
@@ -61,14 +61,11 @@ def unigram_perplexity(train_counts: Iterable[int], eval_counts: Iterable[int]) 
     return math.exp(-log_likelihood / eval_total)
 
 
-def read_corpus(path: Path | None = None) -> Corpus:
-    """Reads a text file, or by default the language reference that comes with Python.
-
-    Raises:
-        BridgeError: if the file cannot be read as text, or is too small to split.
-    """
+def read_corpus(path: Path | None = None, encoding: str | None = None) -> Corpus:
+    """Reads a text file, or by default the language reference that comes with Python."""
     source = str(path) if path else "Python's language reference"
-    passages = list(_passages(read_text(path).split("\n") if path else _python_reference()))
+    text, notes = read_text(path, encoding) if path else ("\n".join(_python_reference()), [])
+    passages = list(_passages(text.split("\n")))
     if len(passages) < MIN_PASSAGES:
         words = sum(len(_TOKEN.findall(passage)) for passage in passages)
         raise BridgeError(
@@ -80,7 +77,7 @@ def read_corpus(path: Path | None = None) -> Corpus:
     for index, passage in enumerate(passages):
         split = "eval" if index % 10 == 9 else "validation" if index % 20 == 4 else "train"
         splits[split].append({"text": passage, "part": _PARTS[index * 3 // len(passages)]})
-    corpus = Corpus(source, Records(splits))
+    corpus = Corpus(source, Records(splits), tuple(notes))
     if max(corpus.word_counts("train").values()) < tokens.MIN_WORD_COUNT:
         raise BridgeError(
             f"No word occurs twice in the training part of {source}, so the vocabulary would be "

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_bridge import Bundle
-from tfx_bridge.pipelines import training
 from tfx_bridge.pipelines.language_model import tokens
+from tfx_bridge.pipelines.shared import keras_models
 
 _SUGGESTIONS = 5
 
@@ -34,7 +34,7 @@ def run_fn(fn_args: Any) -> None:
         validation_data=bundle.dataset("validation", batch_size),
         callbacks=[
             keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True),
-            training.log_epochs(),
+            keras_models.log_epochs(),
         ],
         shuffle=False,  # The dataset shuffles itself.
         verbose=0,
@@ -45,7 +45,7 @@ def run_fn(fn_args: Any) -> None:
         steps=steps * len(history.epoch),
         validation_perplexity=math.exp(min(history.history["val_loss"])),
     )
-    training.export(
+    keras_models.export(
         model,
         bundle.transform_output,
         ["text"],
@@ -77,7 +77,7 @@ def _next_words(model: keras.Model, transform: Callable[..., Any], bundle: Bundl
     names = list(bundle.class_names)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="text")])
-    def next_words(text: tf.Tensor) -> training.Tensors:
+    def next_words(text: tf.Tensor) -> keras_models.Tensors:
         ids = transform({"text": text[:, None]})["input_ids"]
         last = tf.math.count_nonzero(ids != tokens.PADDING_ID, axis=1) - 1
         logits = tf.gather(model({"input_ids": ids}, training=False), last, batch_dims=1)

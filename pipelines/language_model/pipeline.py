@@ -7,23 +7,14 @@ from typing import Any
 from tfx import v1 as tfx
 
 from tfx_bridge.compat.analysis import config_pb2
-from tfx_bridge.components import Evaluator, Trainer, TransformedExampleBridge
-from tfx_bridge.pipelines import stock, training
+from tfx_bridge.components import Trainer
 from tfx_bridge.pipelines.language_model import features, model, tokens
 from tfx_bridge.pipelines.language_model.data import Corpus
-from tfx_bridge.pipelines.locations import Locations
+from tfx_bridge.pipelines.shared import common_nodes, keras_models
+from tfx_bridge.pipelines.shared.locations import Locations
 
-# Only these reach the Trainer, so that a new threshold does not defeat its cache.
-_TRAINING_OPTIONS = (
-    "epochs",
-    "max_steps",
-    "batch_size",
-    "embedding_size",
-    "lstm_units",
-    "dropout",
-    "learning_rate",
-    "seed",
-)
+# These do not reach the Trainer, so that a new threshold does not defeat its cache.
+_OTHER_OPTIONS = ("name", "max_perplexity", "baseline", "baseline_tolerance")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,35 +52,20 @@ def create_pipeline(
     locations: Locations, options: Options, beam_pipeline_args: Sequence[str] | None = None
 ) -> Any:
     """Returns the pipeline, for any runner. Building it reads and writes no data."""
-    example_gen, statistics_gen, schema_gen = stock.example_nodes(locations, fixed_shapes=True)
-    transform = tfx.components.Transform(
-        examples=example_gen.outputs["examples"],
-        schema=schema_gen.outputs["schema"],
-        preprocessing_fn=f"{features.__name__}.preprocessing_fn",
-        custom_config=stock.code_version(features, tokens),
-        disable_analyzer_cache=True,
-    )
-    bridge = TransformedExampleBridge.from_transform(transform, label_transform=features.LABELS)
+    nodes = common_nodes.up_to_bridge(locations, features, tokens, fixed_shapes=True)
+    *_, transform, bridge = nodes
     trainer = Trainer(
         run_fn=f"{model.__name__}.run_fn",
         bundle=bridge.outputs["bundle"],
         post_transform_stats=transform.outputs["post_transform_stats"],
         eval_args=tfx.proto.EvalArgs(splits=["validation"]),
-        custom_config={name: getattr(options, name) for name in _TRAINING_OPTIONS}
-        | stock.code_version(model, training),
+        custom_config={k: v for k, v in vars(options).items() if k not in _OTHER_OPTIONS}
+        | common_nodes.code_version(model, keras_models),
     )
-    baseline = stock.latest_blessed_model() if options.baseline else None
-    evaluator = Evaluator(
-        # Raw examples, so that a baseline with another vocabulary is scored with its own graph.
-        examples=example_gen.outputs["examples"],
-        bundle=bridge.outputs["bundle"],
-        model=trainer.outputs["model"],
-        baseline_model=baseline.outputs["model"] if baseline else None,
-        eval_config=eval_config(options),
+    nodes.append(trainer)
+    return common_nodes.evaluate_and_push(
+        nodes, eval_config(options), options, locations, beam_pipeline_args
     )
-    pusher = stock.pusher(options.name, locations, trainer, evaluator)
-    nodes = [example_gen, statistics_gen, schema_gen, transform, bridge, trainer, baseline]
-    return stock.pipeline(options.name, locations, [*nodes, evaluator, pusher], beam_pipeline_args)
 
 
 def eval_config(options: Options) -> config_pb2.EvalConfig:
@@ -98,27 +74,5 @@ def eval_config(options: Options) -> config_pb2.EvalConfig:
     if options.baseline and options.baseline_tolerance is not None:
         threshold.change_threshold.direction = config_pb2.MetricDirection.LOWER_IS_BETTER
         threshold.change_threshold.relative.value = options.baseline_tolerance
-    # A plain threshold would hold for every slice, but the bar is that of the whole eval split.
-    overall = config_pb2.PerSliceMetricThreshold(
-        slicing_specs=[config_pb2.SlicingSpec()], threshold=threshold
-    )
-    metrics = [
-        config_pb2.MetricConfig(class_name="Perplexity", per_slice_thresholds=[overall]),
-        config_pb2.MetricConfig(class_name="CategoricalAccuracy"),
-        config_pb2.MetricConfig(class_name="TopKCategoricalAccuracy", config='{"k": 5}'),
-        *(
-            config_pb2.MetricConfig(class_name=name)
-            for name in (
-                "ExampleCount",
-                "TokenCount",
-                "PerClassReport",
-                "TopConfusions",
-                "ExpectedCalibrationError",
-            )
-        ),
-    ]
-    return config_pb2.EvalConfig(
-        model_specs=[config_pb2.ModelSpec()],
-        metrics_specs=[config_pb2.MetricsSpec(metrics=metrics)],
-        slicing_specs=[config_pb2.SlicingSpec(), config_pb2.SlicingSpec(feature_keys=["part"])],
-    )
+    others = ["CategoricalAccuracy", "TopKCategoricalAccuracy", "TokenCount"]
+    return common_nodes.eval_config("Perplexity", threshold, others, ["part"])

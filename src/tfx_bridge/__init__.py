@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from tfx_bridge._lazy import lazy_exports
+from tfx_bridge.compat.imports import lazy_exports
+from tfx_bridge.compat.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = ["Bundle", "LabelTransform", "SavedDataset", "TransformBundle", "load_metrics"]
 
 if TYPE_CHECKING:
@@ -14,13 +14,4 @@ if TYPE_CHECKING:
     from tfx_bridge.labels import LabelTransform
     from tfx_bridge.report import load_metrics
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "Bundle": "bundle",
-        "LabelTransform": "labels",
-        "SavedDataset": "artifacts.dataset",
-        "TransformBundle": "artifacts.bundle",
-        "load_metrics": "report",
-    },
-)
+__getattr__ = lazy_exports(__name__)

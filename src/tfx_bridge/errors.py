@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import numbers
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,6 +12,12 @@ _MOST_NAMES_SHOWN = 50
 
 class BridgeError(ValueError):
     """Bad input or configuration. The message names the cause and the fix."""
+
+
+def positive_integer(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise BridgeError(f"{name} must be a positive integer, not {value!r}.")
+    return int(value)
 
 
 def root_message(error: BaseException) -> str | None:

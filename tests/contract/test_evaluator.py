@@ -19,13 +19,6 @@ def test_where_a_model_and_its_verdict_are(tmp_path):
     assert (names.BLESSED_VALUE, names.NOT_BLESSED_VALUE) == (1, 0)
 
 
-def test_examples_are_tf_examples_unless_they_say_otherwise():
-    examples = TYPES.Examples()
-    assert evaluator.holds_tf_examples(examples)
-    examples.set_string_custom_property("payload_format", "FORMAT_TF_SEQUENCE_EXAMPLE")
-    assert not evaluator.holds_tf_examples(examples)
-
-
 def test_a_schema_is_the_only_file_of_its_artifact(tmp_path):
     schema = TYPES.Schema()
     schema.uri = str(tmp_path)

@@ -20,6 +20,11 @@ def test_formats_default_to_gzipped_examples_and_follow_the_properties(tmp_path)
     assert compat.get_file_format(other) == "parquet"
 
 
+def test_sequence_examples_say_so(tmp_path):
+    examples = make_examples(tmp_path, payload_format="FORMAT_TF_SEQUENCE_EXAMPLE")
+    assert compat.get_payload_format_string(examples) == "FORMAT_TF_SEQUENCE_EXAMPLE"
+
+
 def test_each_span_gives_one_pattern(tmp_path):
     spans = [
         make_examples(tmp_path / "a"),

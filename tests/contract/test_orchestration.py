@@ -32,7 +32,7 @@ def test_a_node_runs_with_its_driver_and_runtime_parameters(tmp_path):
         inputs={},
         outputs=orchestration.new_outputs(node, {"examples": str(tmp_path / "examples")}),
         execution_id=1,
-        scratch=str(tmp_path / "scratch"),
+        in_scratch=lambda name: str(tmp_path / "scratch" / name),
     )
     (examples,) = outputs["examples"]
     assert examples.get_int_custom_property("span") == 7

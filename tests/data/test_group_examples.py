@@ -7,10 +7,11 @@ import tensorflow as tf
 from tfx import v1 as tfx
 
 from tests.training.support import artifact, serialize, write_examples
-from tfx_bridge.beam_grouping import key_of
 from tfx_bridge.components import GroupExamples
-from tfx_bridge.data.grouping import load_grouping
 from tfx_bridge.errors import BridgeError, root_message
+from tfx_bridge.examples.grouping import key_of
+from tfx_bridge.examples.grouping_note import load_grouping
+from tfx_bridge.examples.tf_example import TFExample
 from tfx_bridge.executors.group_examples import Executor
 
 Examples = tfx.types.standard_artifacts.Examples
@@ -80,21 +81,25 @@ def test_each_key_is_adjacent_and_in_one_shard_over_all_spans(tmp_path):
 )
 def test_keys_are_equal_exactly_when_their_values_are(first, second, equal):
     names = list(first)
-    assert (key_of(serialize(first), names) == key_of(serialize(second), names)) is equal
+    assert (
+        len({key_of(serialize(row), names, TFExample()) for row in (first, second)}) == 1
+    ) is equal
 
 
 def test_a_sequence_example_is_keyed_by_its_context():
     sequence = tf.train.SequenceExample()
     sequence.context.feature["a"].int64_list.value.append(5)
     sequence.feature_lists.feature_list["a"].feature.add().int64_list.value.append(6)
-    assert key_of(sequence.SerializeToString(), ["a"]) == key_of(serialize({"a": [5]}), ["a"])
+    assert key_of(sequence.SerializeToString(), ["a"], TFExample()) == key_of(
+        serialize({"a": [5]}), ["a"], TFExample()
+    )
 
 
 def test_a_row_without_a_value_for_the_key_is_an_error():
     example = tf.train.Example()
     example.features.feature["a"].SetInParent()
     with pytest.raises(BridgeError, match="no value for 'a'"):
-        key_of(example.SerializeToString(), ["a"])
+        key_of(example.SerializeToString(), ["a"], TFExample())
 
 
 def test_a_misspelled_key_lists_the_features_and_leaves_no_note(tmp_path):

@@ -12,9 +12,9 @@ from tests.data import samples
 from tests.data.values import plain, plain_rows
 from tests.docs_code import ROOT
 from tfx_bridge.data import load_dataset, load_tensors, save_dataset
-from tfx_bridge.data.grouping import Grouping, load_grouping
 from tfx_bridge.data.manifest import describe, is_saved
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.examples.grouping_note import Grouping, load_grouping
 
 FULL_DISKS = ["full in shard", "full on close", "full in manifest"]
 

@@ -17,11 +17,12 @@ from tfx.v1.types.standard_artifacts import Model
 from tests.deploy import nodes
 from tests.deploy.kfp_cluster import Cluster
 from tfx_bridge.components import Trainer, TransformedExampleBridge
+from tfx_bridge.deploy.kubeflow.component import Names
+from tfx_bridge.deploy.kubeflow.task_spec import TaskSpec, inert_json
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.kubeflow import to_kfp_pipeline
-from tfx_bridge.kubeflow.component import Names
-from tfx_bridge.kubeflow.spec import VERSION, TaskSpec, inert_json
 from tfx_bridge.kubeflow.task import run_task
+from tfx_bridge.storage.formats import KFP_TASK
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/kubeflow_task_v1.json"
 AWKWARD = "$(HOME) {{$.inputs}} {{{channel:task=;name=x;type=String;}} python3 \\$ \"é'\n"
@@ -224,4 +225,4 @@ def test_a_stored_task_spec_still_runs(tmp_path):
 def test_a_newer_task_spec_is_refused():
     fields = dataclasses.asdict(TaskSpec.from_json(FIXTURE.read_text()))
     with pytest.raises(BridgeError, match="Rebuild the image"):
-        TaskSpec.from_json(json.dumps({**fields, "version": VERSION + 1}))
+        TaskSpec.from_json(json.dumps({**fields, "version": KFP_TASK.version + 1}))

@@ -1,9 +1,9 @@
 """The language-model pipeline gives the same results locally, on Vertex and under kfp.local.
 
-Every remote task runs in a fresh process. Importing TFX is most of what that costs, so the two
-remote runs go on side by side.
+Every remote task runs in a process of its own, and the two remote runs go on side by side.
 """
 
+import functools
 import json
 import os
 import subprocess
@@ -18,7 +18,7 @@ from kfp import compiler
 from tfx import v1 as tfx
 
 from tests.deploy.results import assert_same_bundle, assert_same_metrics, overall_metrics
-from tests.deploy.vertex_replay import Replay, call_entrypoint
+from tests.deploy.vertex_replay import Replay, call_entrypoint, run_command
 from tests.pipelines.samples import story
 from tfx_bridge.kubeflow import to_kfp_pipeline
 from tfx_bridge.pipelines.language_model.data import read_corpus
@@ -31,20 +31,21 @@ TINY = {"epochs": 2, "batch_size": 1000, "dropout": 0.0, "embedding_size": 4, "l
 RUN_UNDER_KFP_LOCAL = """
 import sys
 from kfp import components, local
+sys.executable = sys.argv[3]
 local.init(local.SubprocessRunner(use_venv=False), pipeline_root=sys.argv[2])
 components.load_component_from_file(sys.argv[1])()
 """
 
 
 class Runs:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, python):
+        self.folder, self.python = folder, python
         (folder / "story.txt").write_text(story(120), encoding="utf-8")
         read_corpus(folder / "story.txt").records.write(str(folder / "data"))
         self.job = compile_job(self.pipeline("vertex"), image="image")
         kfp_pipeline = to_kfp_pipeline(self.pipeline("kfp", baseline=False), image="image")
         compiler.Compiler().compile(kfp_pipeline, str(folder / "kfp.yaml"))
-        self.replay = Replay()
+        self.replay = Replay(functools.partial(run_command, python))
         with ThreadPoolExecutor() as pool:
             vertex = pool.submit(self.replay.run, self.job)
             kfp = pool.submit(self._run_under_kfp_local)
@@ -59,7 +60,7 @@ class Runs:
         return create_pipeline(locations, Options(**TINY, **options))
 
     def _run_under_kfp_local(self):
-        arguments = [self.folder / "kfp.yaml", self.folder / "kfp/root"]
+        arguments = [self.folder / "kfp.yaml", self.folder / "kfp/root", self.python]
         done = subprocess.run(
             [sys.executable, "-c", RUN_UNDER_KFP_LOCAL, *arguments], capture_output=True, text=True
         )
@@ -76,8 +77,8 @@ class Runs:
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    return Runs(tmp_path_factory.mktemp("same-results"))
+def runs(tmp_path_factory, task_python):
+    return Runs(tmp_path_factory.mktemp("same-results"), task_python)
 
 
 @pytest.mark.parametrize("runner", ["vertex", "kfp"])

@@ -29,14 +29,15 @@ REGION = {keys.VERTEX_REGION_KEY: "europe-west4"}
 class FakeJobService:
     """Takes a CustomJob as the real client would, and runs its first replica's command."""
 
-    def __init__(self):
+    def __init__(self, python):
+        self.python = python
         self.parents = []
 
     def create_custom_job(self, parent, custom_job):
         self.parents.append(parent)
         container = gapic.CustomJob(custom_job).job_spec.worker_pool_specs[0].container_spec
         assert container.image_uri == "registry/image:1"
-        run_command([*container.command, *container.args])
+        run_command(self.python, [*container.command, *container.args])
         return gapic.CustomJob(name=f"{parent}/customJobs/1")
 
     def get_custom_job(self, name, **_):
@@ -44,7 +45,7 @@ class FakeJobService:
 
 
 @pytest.fixture(scope="module")
-def replayed(tmp_path_factory):
+def replayed(tmp_path_factory, task_python):
     folder = tmp_path_factory.mktemp("training-jobs")
     small_pipeline.write_rows(folder / "data", train=30, eval=10)
     start = small_pipeline.up_to_bridge(folder / "data")
@@ -67,7 +68,7 @@ def replayed(tmp_path_factory):
         **inputs,
     )
     pipeline = small_pipeline.pipeline_of([*start, note, in_task, in_job, tuner], folder)
-    service = FakeJobService()
+    service = FakeJobService(task_python)
     with mock.patch.object(gapic, "JobServiceClient", return_value=service):
         outputs = Replay(call_entrypoint).run(compile_job(pipeline, image="registry/image:1"))
     assert service.parents == ["projects/my-project/locations/europe-west4"] * 2

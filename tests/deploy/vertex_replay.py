@@ -6,7 +6,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -15,12 +14,10 @@ import yaml
 REPOSITORY = Path(__file__).parents[2]
 
 
-def run_command(command):
-    """Runs a container's command in a fresh process, with this environment as the image."""
+def run_command(python, command):
+    """Runs a container's command in a process of its own, with this environment as the image."""
     assert command[0] == "python"
-    done = subprocess.run(
-        [sys.executable, *command[1:]], cwd=REPOSITORY, capture_output=True, text=True
-    )
+    done = subprocess.run([python, *command[1:]], cwd=REPOSITORY, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-6000:]
 
 
@@ -34,7 +31,7 @@ def call_entrypoint(command):
 class Replay:
     """One project's history of runs. As on Vertex, no MLMD is there, nor any output's folder."""
 
-    def __init__(self, run_command=run_command):
+    def __init__(self, run_command):
         self.run_command = run_command
         self._history = []
         self._last_run = {}

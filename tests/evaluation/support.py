@@ -152,13 +152,17 @@ class Result:
         return {(): None, ("BLESSED",): True, ("NOT_BLESSED",): False}[tuple(written)]
 
     @property
+    def messages(self):
+        return tfma.load_metrics(self.uri)
+
+    @property
     def details(self):
         return json.loads(Path(self.uri, "details.json").read_text())
 
     def slices(self, model="", output="", diff=False):
         """Returns {slice key: {metric name: value}}, with any sub-key in the name."""
         found = {}
-        for message in tfma.load_metrics(self.uri):
+        for message in self.messages:
             if message.HasField("cross_slice_key"):
                 continue
             values = found[tfma.slicer.deserialize_slice_key(message.slice_key)] = {}
@@ -180,6 +184,14 @@ def _value(value):
     return value.double_value.value if kind == "double_value" else getattr(value, kind)
 
 
+def arguments_of(eval_config, label, properties, inputs):
+    """Returns an executor's inputs and execution properties."""
+    properties = {"eval_config": json_format.MessageToJson(eval_config), **(properties or {})}
+    if label is not None:
+        properties["label_transform"] = labels_to_json(as_label_transforms(label))
+    return {k: v if isinstance(v, list) else [v] for k, v in inputs.items()}, properties
+
+
 def evaluate(folder, eval_config, label=None, *, executor=Executor, properties=None, **inputs):
     """Runs an Evaluator's executor. `inputs` are artifacts, or lists of them, by input name."""
     root = Path(tempfile.mkdtemp(dir=folder))
@@ -187,10 +199,7 @@ def evaluate(folder, eval_config, label=None, *, executor=Executor, properties=N
         "evaluation": [artifact(TYPES.ModelEvaluation, root / "evaluation")],
         "blessing": [artifact(TYPES.ModelBlessing, root / "blessing")],
     }
-    properties = {"eval_config": json_format.MessageToJson(eval_config), **(properties or {})}
-    if label is not None:
-        properties["label_transform"] = labels_to_json(as_label_transforms(label))
-    inputs = {name: each if isinstance(each, list) else [each] for name, each in inputs.items()}
+    inputs, properties = arguments_of(eval_config, label, properties, inputs)
     arguments = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
     result = Result(str(root / "evaluation"), outputs["blessing"][0])
     try:
@@ -201,12 +210,12 @@ def evaluate(folder, eval_config, label=None, *, executor=Executor, properties=N
     return result
 
 
-def evaluate_scores(folder, eval_config, label, scores, *, shards=1, properties=None, **columns):
+def evaluate_scores(
+    folder, eval_config, label, scores, *, shards=1, properties=None, run=evaluate, **columns
+):
     """Evaluates an echo model with these scores against the features `columns`."""
     folder = Path(tempfile.mkdtemp(dir=folder))
     scores = np.asarray(scores, np.float32)
     examples = write_examples(folder / "rows", rows_of(scores=scores, **columns), shards=shards)
     model = echo_model(folder / "model", scores=scores.shape[1:])
-    return evaluate(
-        folder, eval_config, label, examples=examples, model=model, properties=properties
-    )
+    return run(folder, eval_config, label, examples=examples, model=model, properties=properties)

@@ -5,9 +5,10 @@ import tensorflow as tf
 import tensorflow_transform as tft
 from pytest import approx
 
-from tests.evaluation.support import config, evaluate, metric, rows_of, save_model, transform
+from tests.evaluation.support import config, metric, rows_of, save_model, transform
+from tests.evaluation.without_beam import evaluate
 from tfx_bridge import LabelTransform
-from tfx_bridge.evaluation.inputs.graph import TransformGraph
+from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph
 
 SPECS = {name: tf.io.VarLenFeature(tf.string) for name in ("words", "guess")}
 ROWS = rows_of(words=[["a", "b", "a"], ["c"], []], guess=[["a", "c", "a"], ["c"], []])

@@ -8,7 +8,7 @@ import tensorflow as tf
 import tensorflow_model_analysis as tfma
 from pytest import approx
 
-from tests.evaluation import user_code
+from tests.evaluation import user_code, without_beam
 from tests.evaluation.support import (
     OVERALL,
     confident,
@@ -177,6 +177,20 @@ def test_differences_across_slices(tmp_path):
         each for each in tfma.load_metrics(result.uri) if each.HasField("cross_slice_key")
     )
     assert [each.value.double_value.value for each in difference.metric_keys_and_values] == [0.5]
+
+
+def test_as_in_stock_the_default_signature_is_predict_if_there_is_one(tmp_path):
+    def always(ids):
+        return lambda rows: {"scores": tf.one_hot(tf.fill(tf.shape(rows), ids), 2)}
+
+    examples = write_examples(tmp_path / "rows", rows_of(y=[1]))
+    model = save_model(tmp_path / "model", serving_default=always(0), predict=always(1))
+    metrics = config("SparseCategoricalAccuracy", label_key="y")
+    ours = without_beam.evaluate(tmp_path, metrics, Y, examples=examples, model=model)
+    stock = evaluate(
+        tmp_path, metrics, executor=StockEvaluatorExecutor, examples=examples, model=model
+    )
+    assert ours["sparse_categorical_accuracy"] == stock["sparse_categorical_accuracy"] == 1
 
 
 def test_precomputed_predictions_for_sequences(tmp_path):

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 from pytest import approx
 
+from tests.evaluation import without_beam
 from tests.evaluation.support import (
     OVERALL,
     artifact,
@@ -22,8 +23,8 @@ from tests.evaluation.support import (
 from tfx_bridge import LabelTransform
 from tfx_bridge.bundle import model_record
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.inputs.graph import TransformGraph
-from tfx_bridge.evaluation.inputs.scaling import find_scaling
+from tfx_bridge.evaluation.score.inputs.scaling import find_scaling
+from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph
 from tfx_bridge.labels import resolve
 
 TEXT, NUMBER = tf.io.FixedLenFeature([], tf.string), tf.io.FixedLenFeature([], tf.float32)
@@ -135,7 +136,7 @@ def old_model(old, tmp_path_factory):
 )
 def test_every_route_gives_the_same_result(tmp_path, new, model, examples, signature, label):
     metrics = ("CategoricalAccuracy", "ExampleCount", "PerClassReport", "TopConfusions")
-    result = evaluate(
+    result = without_beam.evaluate(
         tmp_path,
         config(*metrics, signature_name=signature),
         label,
@@ -151,7 +152,9 @@ def test_every_route_gives_the_same_result(tmp_path, new, model, examples, signa
 
 def test_the_models_own_preprocessing_signature_can_make_the_label(tmp_path, new, model):
     metrics = config("CategoricalAccuracy", preprocessing_function_names=["labels"])
-    result = evaluate(tmp_path, metrics, LabelTransform("animal"), examples=new.raw, model=model)
+    result = without_beam.evaluate(
+        tmp_path, metrics, LabelTransform("animal"), examples=new.raw, model=model
+    )
     assert result["categorical_accuracy"] == 0.75
 
 
@@ -201,7 +204,7 @@ def test_transformed_examples_refuse_what_they_cannot_serve(
 def test_raw_key_reports_in_the_raw_units(tmp_path, new, model, raw_key, error):
     label = LabelTransform("price", encoding="identity", raw_key=raw_key)
     metrics = config("MeanAbsoluteError", signature_name="zero")
-    result = evaluate(
+    result = without_beam.evaluate(
         tmp_path, metrics, label, examples=new.raw, transform_graph=new.graph, model=model
     )
     assert result["mean_absolute_error"] == approx(error)
@@ -274,9 +277,11 @@ def test_a_baseline_without_a_record_must_carry_the_same_vocabulary(
     inputs = {"examples": new.raw, "transform_graph": new.graph, "model": model}
     for label in (IDS, LabelTransform("animal")):
         with pytest.raises(BridgeError, match=r"no record.*same vocabulary 'animals'"):
-            evaluate(tmp_path, config(no_worse()), label, baseline_model=old_model, **inputs)
+            without_beam.evaluate(
+                tmp_path, config(no_worse()), label, baseline_model=old_model, **inputs
+            )
     with pytest.raises(BridgeError, match="carries another vocabulary 'animals'"):
-        evaluate(tmp_path, config(no_worse()), IDS, **{**inputs, "model": old_model})
+        without_beam.evaluate(tmp_path, config(no_worse()), IDS, **{**inputs, "model": old_model})
     twin = type(model)()
     twin.uri = str(shutil.copytree(model.uri, Path(tmp_path, "twin")))
     assert evaluate(tmp_path, config(no_worse()), IDS, baseline_model=twin, **inputs).blessed

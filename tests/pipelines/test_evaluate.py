@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import math
 import re
 import shutil
@@ -79,6 +80,17 @@ def test_a_failed_threshold_is_exit_code_3(plain, capfd, tmp_path):
     assert "categorical_accuracy  0.6000" in result.stdout
     assert "NOT blessed" in result.stdout
     assert "Evaluating" in result.stderr
+
+
+def test_the_text_of_an_eval_config_is_left_as_it_is(plain, capfd, tmp_path):
+    name, config = "pre\u0301cision\u200b", tmp_path / "config.json"
+    metric = {"class_name": "CategoricalAccuracy", "config": f'"name": "{name}"'}
+    text = json.dumps({"metrics_specs": [{"metrics": [metric]}]}, ensure_ascii=False)
+    config.write_text(text, encoding="utf-16")
+    result = command.printed_json(
+        capfd, *plain.arguments, "--eval-config", config, "--output", tmp_path / "out"
+    )
+    assert result["metrics"] == {name: 0.6}
 
 
 @pytest.mark.parametrize(

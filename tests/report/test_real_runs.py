@@ -76,6 +76,7 @@ def test_the_report_of_a_stock_run_leaves_it_readable_by_tfma(stock_run):
 
     (label,) = (label for label in content["labels"] if not label["is_baseline"])
     scores, truth = np.array(columns["new"]), np.array(columns["label"])
+    assert sum(each["weight"] for each in label["calibration"]) == len(scores)
     for each in label["calibration"]:
         inside = (each["lower"] <= scores) & (scores < each["upper"])
         assert each["weight"] == inside.sum()

@@ -6,8 +6,7 @@ from ml_metadata.proto import metadata_store_pb2
 from tests.training.calls import calls
 from tests.training.support import USER_CODE, Workspace, importer, types
 from tfx_bridge import Bundle, LabelTransform
-from tfx_bridge.bundle import latest
-from tfx_bridge.components import Trainer, TransformedExampleBridge, latest_bundle
+from tfx_bridge.components import Trainer, TransformedExampleBridge, latest_bundle, latest_execution
 from tfx_bridge.errors import BridgeError
 
 KEYS = ("transformed_examples", "transform_graph", "post_transform_stats")
@@ -68,7 +67,7 @@ def test_another_pipeline_bridges_run_2_and_a_third_trains_on_it(history):
 )
 @pytest.mark.parametrize("asked_about", [0, 100])
 def test_narrowing_never_mixes_runs(history, monkeypatch, scope, source, asked_about):
-    monkeypatch.setattr(latest, "_EXECUTIONS_ASKED_ABOUT", asked_about)
+    monkeypatch.setattr(latest_execution, "_EXECUTIONS_ASKED_ABOUT", asked_about)
     expected = {
         k: a.uri
         for k, a in history.artifacts(*source).items()

@@ -1,10 +1,6 @@
 """The artifact type that the Bridge publishes."""
 
-from tfx_bridge._lazy import require_tfx
-
-require_tfx("TransformBundle")
-
-from tfx.v1.dsl import Artifact  # noqa: E402
+from tfx.v1.dsl import Artifact
 
 
 class TransformBundle(Artifact):

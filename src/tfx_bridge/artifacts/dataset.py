@@ -1,10 +1,6 @@
 """The artifact type for what `tfx_bridge.data` saves."""
 
-from tfx_bridge._lazy import require_tfx
-
-require_tfx("SavedDataset")
-
-from tfx.v1.dsl import Artifact  # noqa: E402
+from tfx.v1.dsl import Artifact
 
 
 class SavedDataset(Artifact):

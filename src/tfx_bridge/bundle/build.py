@@ -3,18 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
 import tensorflow_transform as tft
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from tfx_bridge.bundle import content, layout, provenance, scan, storage
+from tfx_bridge import storage
+from tfx_bridge.bundle import example_checks, provenance, scan
 from tfx_bridge.bundle.bundle import Bundle
 from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.bundle.statistics import parse_statistics, read_statistics
 from tfx_bridge.errors import BridgeError, unwrapped
+from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
-from tfx_bridge.labels.features import feature_specs
+from tfx_bridge.labels.schema import feature_specs
 from tfx_bridge.proto import bundle_pb2
+from tfx_bridge.storage import layout
+from tfx_bridge.storage.formats import BUNDLE
+
+_ROWS_CHECKED = 64
 
 
 def build_bundle(
@@ -31,22 +36,24 @@ def build_bundle(
     specs = feature_specs(schema)
     shards = {split: sources.shards(split) for split in sources.splits}
     for paths in shards.values():
-        sample = next((batch for path in paths for batch in scan.read_batches(path)), None)
-        if sample is not None:
-            content.check_sample(sources, sample, schema, specs)
+        if sample := next(ExampleSource(list(paths), sources.format).blocks(_ROWS_CHECKED), None):
+            example_checks.check_sample(sources, sample, schema, specs)
     resolved = [resolve(label, schema, transform_output) for label in labels]
     given = read_statistics(sources.statistics_uri) if sources.statistics_uri else None
 
-    summaries = _scan(shards, resolved, specs, bundle_uri, statistics_uri, make_beam_pipeline)
+    reader = scan.ShardReader(resolved, specs, sources.format)
+    summaries = _scan(shards, reader, bundle_uri, statistics_uri, make_beam_pipeline)
     statistics = {split: _whole_split(statistics_uri, split) for split in sources.splits}
     checks = [
         origin,
-        content.check_schema(sources, schema, statistics),
-        content.check_statistics(sources, given, schema, list(statistics.values()), origin.made),
+        example_checks.check_schema(sources, schema, statistics),
+        example_checks.check_statistics(
+            sources, given, schema, list(statistics.values()), origin.made
+        ),
     ]
 
     manifest = bundle_pb2.BundleManifest(
-        format_version=layout.FORMAT_VERSION,
+        format_version=BUNDLE.version,
         uri=bundle_uri,
         transform_graph_uri=sources.graph_uri,
         examples_uris=[span.uri for span in sources.spans],
@@ -58,36 +65,31 @@ def build_bundle(
         checks=checks,
         grouped_by=sources.grouped_by,
     )
-    storage.copy_folder(statistics_uri, f"{bundle_uri}/{layout.STATISTICS_FOLDER}")
-    schema_text = storage.read(f"{sources.graph_uri}/{layout.GRAPH_SCHEMA}")
-    storage.write(f"{bundle_uri}/{layout.SCHEMA}", schema_text)
-    storage.write_manifest(f"{bundle_uri}/{layout.MANIFEST}", manifest)
+    storage.copy_folder(statistics_uri, storage.join(bundle_uri, layout.BUNDLE_STATISTICS))
+    schema_text = storage.read(storage.join(sources.graph_uri, layout.GRAPH_SCHEMA))
+    storage.write(storage.join(bundle_uri, layout.BUNDLE_SCHEMA), schema_text)
+    BUNDLE.write(bundle_uri, manifest)
     return Bundle(bundle_uri, manifest)
 
 
 def _scan(
     shards: Mapping[str, Mapping[str, bundle_pb2.ExampleShard]],
-    labels: Sequence[LabelTransform],
-    specs: Mapping[str, Any],
+    reader: scan.ShardReader,
     bundle_uri: str,
     statistics_uri: str,
     make_beam_pipeline: Callable[[], Any],
 ) -> list[bundle_pb2.SplitSummary]:
-    scratch = f"{bundle_uri}/scratch"
+    scratch = storage.join(bundle_uri, "scratch")
     with unwrapped(), make_beam_pipeline() as pipeline:
         for split, files in shards.items():
-            _ = pipeline | f"Scan[{split}]" >> scan.ScanSplit(
-                files,
-                labels,
-                specs,
-                statistics_path=layout.statistics_path(statistics_uri, split),
-                summary_path=f"{scratch}/{split}",
-            )
+            paths = layout.statistics_path(statistics_uri, split), storage.join(scratch, split)
+            _ = pipeline | f"Scan[{split}]" >> scan.scan_split(files, reader, *paths)
     summaries = []
     for split in shards:
-        summaries.append(bundle_pb2.SplitSummary.FromString(storage.read(f"{scratch}/{split}")))
+        content = storage.read(storage.join(scratch, split))
+        summaries.append(bundle_pb2.SplitSummary.FromString(content))
         summaries[-1].name = split
-    tf.io.gfile.rmtree(scratch)
+    storage.remove(scratch)
     return summaries
 
 

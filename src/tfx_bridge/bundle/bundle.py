@@ -2,18 +2,18 @@
 
 import copy
 import functools
-import numbers
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf import text_format
 
-from tfx_bridge.bundle import layout, storage
-from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge import storage
+from tfx_bridge.errors import BridgeError, positive_integer, unknown_name
 from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.proto import bundle_pb2
+from tfx_bridge.storage import layout
+from tfx_bridge.storage.formats import BUNDLE
 
 
 class Check(NamedTuple):
@@ -48,8 +48,10 @@ class Bundle:
         self.label_transforms = tuple(
             map(ResolvedLabelTransform.from_resolved_proto, manifest.labels)
         )
-        self.transform_graph_uri = self._follow_move(manifest.transform_graph_uri)
-        self.examples_uris = tuple(map(self._follow_move, manifest.examples_uris))
+        # The pipeline root may have been moved or downloaded, with the bundle in it.
+        find = functools.partial(storage.follow_move, old=manifest.uri, new=uri)
+        self.transform_graph_uri = find(manifest.transform_graph_uri)
+        self.examples_uris = tuple(map(find, manifest.examples_uris))
         self.grouped_by = tuple(manifest.grouped_by)
         self.checks = tuple(Check(c.name, c.made, c.detail) for c in manifest.checks)
 
@@ -57,16 +59,14 @@ class Bundle:
     def load(cls, uri: Any) -> "Bundle":
         """Opens a bundle, given its path, its URI or its artifact."""
         uri = storage.location(uri)
-        path = f"{uri}/{layout.MANIFEST}"
-        if not storage.exists(path):
-            problem = f"has no {layout.MANIFEST}" if storage.exists(uri) else "does not exist"
+        if not BUNDLE.is_in(uri):
+            problem = f"has no {BUNDLE.name}" if storage.exists(uri) else "does not exist"
             raise BridgeError(
                 f"There is no bundle at {uri}: it {problem}. Give the URI of a "
                 "TransformedExampleBridge's `bundle` output. If its files were deleted, run the "
                 "Bridge again with the cache off."
             )
-        manifest = bundle_pb2.BundleManifest()
-        return cls(uri, storage.read_manifest(path, manifest, layout.FORMAT_VERSION))
+        return cls(uri, BUNDLE.read_message(uri, bundle_pb2.BundleManifest()))
 
     def num_examples(self, split: str) -> int:
         """Returns the exact number of rows in a split, over all spans."""
@@ -74,9 +74,7 @@ class Bundle:
 
     def steps(self, split: str, batch_size: int) -> int:
         """Returns the number of batches in one pass over a split; the last may be short."""
-        if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
-            raise BridgeError(f"batch_size must be a positive integer, not {batch_size!r}.")
-        return -(-self.num_examples(split) // int(batch_size))
+        return -(-self.num_examples(split) // positive_integer("batch_size", batch_size))
 
     @property
     def label_transform(self) -> ResolvedLabelTransform:
@@ -154,6 +152,10 @@ class Bundle:
         view._label_indices = (self._label_indices[position],)
         return view
 
+    def by_output(self) -> list["Bundle"]:
+        """Returns `for_output` of each label."""
+        return [self.for_output(label.output_name or "") for label in self.label_transforms]
+
     def with_train_splits(self, *splits: str) -> "Bundle":
         """Returns this bundle with other `train_splits`."""
         if not splits:
@@ -166,7 +168,7 @@ class Bundle:
         """Returns the `DatasetFeatureStatisticsList` of one split."""
         from tensorflow_metadata.proto.v0 import statistics_pb2
 
-        folder = f"{self.uri}/{layout.STATISTICS_FOLDER}"
+        folder = storage.join(self.uri, layout.BUNDLE_STATISTICS)
         path = self._require(layout.statistics_path(folder, self._split(split).name))
         return statistics_pb2.DatasetFeatureStatisticsList.FromString(storage.read(path))
 
@@ -175,13 +177,13 @@ class Bundle:
         """The `Schema` of the transformed examples."""
         from tensorflow_metadata.proto.v0 import schema_pb2
 
-        text = storage.read(self._require(f"{self.uri}/{layout.SCHEMA}"))
+        text = storage.read(self._require(self.uri, layout.BUNDLE_SCHEMA))
         return text_format.Parse(text, schema_pb2.Schema())
 
     @functools.cached_property
     def transform_output(self) -> Any:
         """The `tft.TFTransformOutput` of the transform graph."""
-        self._require(f"{self.transform_graph_uri}/{layout.GRAPH_MODEL}")
+        self._require(self.transform_graph_uri, layout.GRAPH_MODEL)
         import tensorflow_transform as tft
 
         return tft.TFTransformOutput(self.transform_graph_uri)
@@ -191,7 +193,7 @@ class Bundle:
         counted = {}
         for shard in self._split(split).shards:
             folder = layout.split_folder(self.examples_uris[shard.span_index], split)
-            counted[f"{folder}/{shard.name}"] = shard.size_bytes
+            counted[storage.join(folder, shard.name)] = shard.size_bytes
         for path, size_bytes in counted.items():
             if (found := storage.size(path)) != size_bytes:
                 raise self._stale(path, "is gone" if found is None else "has changed")
@@ -200,12 +202,12 @@ class Bundle:
     def file_patterns(self, split: str) -> list[str]:
         """Returns a pattern for each span's files, as in `FnArgs.train_files`."""
         self.files(split)
-        return [f"{layout.split_folder(uri, split)}/*" for uri in self.examples_uris]
+        return [storage.join(layout.split_folder(uri, split), "*") for uri in self.examples_uris]
 
     def check_files(self) -> None:
         """Raises a BridgeError if anything that the bundle points at is gone or has changed."""
-        self._require(f"{self.uri}/{layout.SCHEMA}")
-        self._require(f"{self.transform_graph_uri}/{layout.GRAPH_MODEL}")
+        self._require(self.uri, layout.BUNDLE_SCHEMA)
+        self._require(self.transform_graph_uri, layout.GRAPH_MODEL)
         for split in self.splits:
             self.files(split)
 
@@ -237,17 +239,20 @@ class Bundle:
             seed: Makes the shuffled order repeatable.
             max_memory_bytes: With `batch_by`, the limit of `tfx_bridge.data.batch_by_key`.
         """
-        from tfx_bridge.bundle import dataset
+        from tfx_bridge.bundle.dataset import SplitReader
 
         shuffle = split in self.train_splits if shuffle is None else shuffle
-        order = dataset.Order(shuffle, seed)
+        reader = SplitReader(self.files(split), self.schema, shuffle, seed)
         if batch_by is not None:
-            records = dataset.grouped_records(self, split, batch_by, order, max_memory_bytes)
+            # Each span is grouped by itself, so a key may come again in the next.
+            grouped_by = self.grouped_by if len(self.examples_uris) == 1 else ()
+            records = reader.groups(batch_by, grouped_by, max_memory_bytes)
         elif batch_size is not None:
-            records = dataset.batched_records(self, split, batch_size, order)
+            records = reader.batches(batch_size, self.steps(split, batch_size))
         else:
             raise BridgeError("Bundle.dataset needs batch_size=, or batch_by= for whole groups.")
-        return dataset.parse(self, records, one_hot=one_hot, class_weights=class_weights)
+        weights = self._weights_by_output() if class_weights else {}
+        return reader.parse(records, self.label_transforms, weights, one_hot=one_hot)
 
     def __repr__(self) -> str:
         rows = {split: self.num_examples(split) for split in self.splits}
@@ -255,9 +260,21 @@ class Bundle:
         return f"Bundle(uri={self.uri!r}, rows={rows}, labels=[{labels}])"
 
     def _repr_html_(self) -> str:
-        from tfx_bridge import report
+        from tfx_bridge.report.page.bundle_view import bundle_html
 
-        return report.bundle_html(self)
+        return bundle_html(self)
+
+    def _weights_by_output(self) -> dict[str | None, np.ndarray]:
+        views = self.by_output()
+        weighable = [
+            v for v in views if v.label_transform.encoding != "multi_hot" and v.has_classes
+        ]
+        if not weighable:
+            raise BridgeError(
+                "class_weights=True needs a label with one class at each position: one_hot, or "
+                "identity with values 0 and 1."
+            )
+        return {view.label_transform.output_name: view.class_weights() for view in weighable}
 
     def _split(self, name: str) -> bundle_pb2.SplitSummary:
         if name not in self.splits:
@@ -270,20 +287,8 @@ class Bundle:
     def _counts(self, split: str) -> bundle_pb2.LabelCounts:
         return self._split(split).label_counts[self._only_label_index()]
 
-    def _follow_move(self, source: str) -> str:
-        """Finds `source` in a pipeline root that was moved or downloaded with the bundle in it."""
-        if self.uri == self._manifest.uri:
-            return source
-        old_root, new_root = self._manifest.uri, self.uri
-        while not source.startswith(f"{old_root}/"):
-            if old_root == os.path.dirname(old_root):
-                return source
-            old_root, new_root = os.path.dirname(old_root), os.path.dirname(new_root)
-        moved = new_root + source.removeprefix(old_root)
-        return moved if storage.exists(moved) else source
-
-    def _require(self, path: str) -> str:
-        if not storage.exists(path):
+    def _require(self, *parts: str) -> str:
+        if not storage.exists(path := storage.join(*parts)):
             raise self._stale(path, "is gone")
         return path
 

@@ -6,20 +6,17 @@ model can serve as a baseline or a warm start after its own Transform run has be
 
 import dataclasses
 import functools
-import os
 from typing import Any
 
-from tfx_bridge.bundle import layout, storage
+from tfx_bridge import storage
 from tfx_bridge.bundle.bundle import Bundle
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.proto import bundle_pb2
+from tfx_bridge.storage import layout
+from tfx_bridge.storage.formats import MODEL_RECORD
 
-FORMAT_VERSION = 1
-# Beside Format-Serving, so that Pusher leaves it behind.
-FOLDER = "tfx_bridge"
-_RECORD = f"{FOLDER}/record.json"
-_GRAPH = f"{FOLDER}/transform_graph"
+_GRAPH = "tfx_bridge/transform_graph"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,13 +37,12 @@ class ModelRecord:
 
 def write_model_record(model_uri: str, bundle: Bundle) -> None:
     root = storage.location(model_uri)
-    storage.copy_folder(bundle.transform_graph_uri, f"{root}/{_GRAPH}")
+    storage.copy_folder(bundle.transform_graph_uri, storage.join(root, _GRAPH))
     record = bundle_pb2.ModelRecord(
-        format_version=FORMAT_VERSION,
         labels=[label.to_resolved_proto() for label in bundle.label_transforms],
         bundle_uri=bundle.uri,
     )
-    storage.write_manifest(f"{root}/{_RECORD}", record)
+    MODEL_RECORD.write(root, record)
 
 
 def load_model_record(model_uri: Any) -> ModelRecord | None:
@@ -55,16 +51,14 @@ def load_model_record(model_uri: Any) -> ModelRecord | None:
     Args:
         model_uri: A Model artifact, its URI, or its serving folder (as in `FnArgs.base_model`).
     """
-    root = storage.location(model_uri)
-    if os.path.basename(root) == "Format-Serving":
-        root = os.path.dirname(root)
-    if not storage.exists(f"{root}/{_RECORD}"):
+    root = layout.model_artifact_of(storage.location(model_uri))
+    if not MODEL_RECORD.is_in(root):
         return None
-    record = storage.read_manifest(f"{root}/{_RECORD}", bundle_pb2.ModelRecord(), FORMAT_VERSION)
-    if not storage.exists(f"{root}/{_GRAPH}/{layout.GRAPH_MODEL}"):
+    record = MODEL_RECORD.read_message(root, bundle_pb2.ModelRecord())
+    if not storage.exists(storage.join(root, _GRAPH, layout.GRAPH_MODEL)):
         raise BridgeError(
             f"The model at {root} has lost its copy of the transform graph, {_GRAPH}. Copy the "
             "whole Model artifact, or train the model again."
         )
     labels = tuple(map(ResolvedLabelTransform.from_resolved_proto, record.labels))
-    return ModelRecord(labels, f"{root}/{_GRAPH}", record.bundle_uri)
+    return ModelRecord(labels, storage.join(root, _GRAPH), record.bundle_uri)

@@ -8,7 +8,7 @@ import os
 import re
 from typing import NamedTuple
 
-from tfx_bridge.bundle import storage
+from tfx_bridge import storage
 from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.proto import bundle_pb2
@@ -74,13 +74,13 @@ def has_other_spans(sources: Sources) -> bool:
     origin = origin_of(uris[0])
     if origin is None or origin.span is None:
         return False
-    siblings = storage.names_in(os.path.dirname(uris[0]))
+    siblings = storage.names_in(storage.parent(uris[0]))
     return sum(name.isdigit() for name in siblings) > len(uris)
 
 
 def origin_of(uri: str) -> Origin | None:
     """Returns the Transform execution that a URI names, if it is laid out as TFX does it."""
-    path = uri if "://" in uri else os.path.realpath(uri)
+    path = uri if storage.is_remote(uri) else os.path.realpath(uri)
     for layout in _LAYOUTS:
         if match := layout.fullmatch(path):
             return Origin(match["node"], match["id"], match["key"], match["span"])

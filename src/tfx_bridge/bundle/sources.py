@@ -2,9 +2,12 @@
 
 import dataclasses
 
-from tfx_bridge.bundle import layout, storage
+from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.examples.example_format import ExampleFormat
+from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.proto import bundle_pb2
+from tfx_bridge.storage import layout
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,10 +26,11 @@ class Sources:
     spans: tuple[Span, ...]
     graph_uri: str
     statistics_uri: str | None
+    format: ExampleFormat = ExampleSource.format
 
     def __post_init__(self) -> None:
         for part in (layout.GRAPH_MODEL, layout.GRAPH_SCHEMA):
-            if not storage.exists(f"{self.graph_uri}/{part}"):
+            if not storage.exists(storage.join(self.graph_uri, part)):
                 raise BridgeError(
                     f"There is no transform graph at {self.graph_uri}: {part} is missing. If it "
                     "was deleted, run Transform again with the cache off."
@@ -64,20 +68,15 @@ class Sources:
         shards = {}
         for index, span in enumerate(self.spans):
             folder = layout.split_folder(span.uri, split)
-            names = [
-                name
-                for name in storage.names_in(folder)
-                if not name.startswith(".") and not storage.is_folder(f"{folder}/{name}")
-            ]
-            if not names:
+            paths = storage.files_in(folder)
+            if not paths:
                 raise BridgeError(
                     f"The transformed examples of split {split!r} are gone: {folder} has no "
                     "files. Run Transform again with the cache off."
                 )
-            for name in names:
-                path = f"{folder}/{name}"
+            for path in paths:
                 shards[path] = bundle_pb2.ExampleShard(
-                    span_index=index, name=name, size_bytes=storage.size(path)
+                    span_index=index, name=storage.name_of(path), size_bytes=storage.size(path)
                 )
         return shards
 
@@ -91,9 +90,3 @@ class Sources:
             f"{problem}. Take them from one Transform run, as "
             "TransformedExampleBridge.from_transform and .from_latest_transform do."
         )
-
-
-def splits_in(uri: str) -> tuple[str, ...]:
-    """Returns the splits whose folders are there, for an artifact that does not list its own."""
-    names = (name for name in storage.names_in(uri) if name.startswith(layout.SPLIT_PREFIX))
-    return tuple(name.removeprefix(layout.SPLIT_PREFIX) for name in names)

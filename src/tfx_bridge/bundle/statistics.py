@@ -5,9 +5,9 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from tfx_bridge.bundle import layout, storage
-from tfx_bridge.bundle.sources import splits_in
+from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.storage import layout
 
 
 def read_statistics(uri: str) -> Any:
@@ -17,11 +17,11 @@ def read_statistics(uri: str) -> Any:
     each split, gives datasets named after the splits.
     """
     uri = storage.location(uri)
-    pooled = f"{uri}/{layout.STATISTICS_FILE}"
-    if storage.exists(pooled) or not splits_in(uri):
+    pooled = storage.join(uri, layout.STATISTICS_FILE)
+    if storage.exists(pooled) or not layout.splits_in(uri):
         return parse_statistics(pooled)
     combined = statistics_pb2.DatasetFeatureStatisticsList()
-    for split in splits_in(uri):
+    for split in layout.splits_in(uri):
         for dataset in parse_statistics(layout.statistics_path(uri, split)).datasets:
             dataset.name = f"{split}/{dataset.name}" if dataset.name else split
             combined.datasets.append(dataset)

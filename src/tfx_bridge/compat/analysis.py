@@ -1,5 +1,6 @@
 """The parts of TFMA that it does not export."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,15 +10,7 @@ from tensorflow_model_analysis.proto import config_pb2  # Exported only once TFX
 from tensorflow_model_analysis.slicer import slicer_lib
 from tensorflow_model_analysis.writers import eval_config_writer
 
-__all__ = [
-    "EVAL_CONFIG_NAME",
-    "config_pb2",
-    "eval_run_json",
-    "metric_computations",
-    "metric_instance",
-    "slice_key_array",
-    "slice_keys",
-]
+from tfx_bridge.errors import BridgeError
 
 EVAL_CONFIG_NAME = eval_config_writer.EVAL_CONFIG_FILE
 metric_instance = metric_specs.metric_instance
@@ -30,6 +23,17 @@ def eval_run_json(eval_config: Any, model_locations: Mapping[str, str]) -> str:
     return eval_config_writer._serialize_eval_run(
         eval_config, "<unknown>", "tfrecords", model_locations
     )
+
+
+def metric_arguments(config: Any) -> dict[str, Any]:
+    """Parses `MetricConfig.config`, whose braces TFMA lets users leave out."""
+    text = config.config.strip()
+    try:
+        return json.loads(text if text.startswith("{") else f"{{{text}}}")
+    except json.JSONDecodeError as error:
+        raise BridgeError(
+            f"The config of metric {config.class_name} is not JSON ({error}): {config.config}"
+        ) from error
 
 
 def slice_keys(features: Mapping[str, np.ndarray], specs: Sequence[Any]) -> list[tuple]:

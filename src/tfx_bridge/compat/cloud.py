@@ -9,8 +9,6 @@ from tfx.extensions.google_cloud_ai_platform.trainer.executor import (
 from tfx.extensions.google_cloud_ai_platform.tuner.executor import Executor as CloudTunerExecutor
 from tfx.types import Artifact
 
-__all__ = ["CloudTrainerExecutor", "CloudTunerExecutor", "has_vertex_schema", "resolver_strategy"]
-
 
 def has_vertex_schema(artifact_type: type[Artifact]) -> bool:
     """Whether Vertex knows the type. TFX queries for any other one as `tfx.Artifact`."""

@@ -22,25 +22,19 @@ from tfx.utils.json_utils import loads as parse_custom_config
 
 from tfx_bridge.errors import BridgeError
 
-__all__ = [
-    "BeamExecutorSpec",
-    "ChannelParameter",
-    "ComponentSpec",
-    "ExecutionParameter",
-    "ExecutorClassSpec",
-    "FatalResolutionError",
-    "Placeholder",
-    "StockTrainerExecutor",
-    "StockTunerExecutor",
-    "ValueArtifact",
-    "deserialize_artifact",
-    "extend_spec",
-    "jsonify_artifact_dict",
-    "load_user_function",
-    "parse_artifact_dict",
-    "parse_custom_config",
-    "stock_arguments",
-]
+# An executor's inputs or outputs.
+Artifacts = dict[str, list[Any]]
+
+
+def single(inputs: Artifacts, key: str) -> Any:
+    """Returns the only artifact of an input, or None if it is empty."""
+    artifacts = inputs.get(key) or [None]
+    if len(artifacts) > 1:
+        raise BridgeError(
+            f"`{key}` takes one artifact, but its channel holds {len(artifacts)}. Put a resolver "
+            "before it."
+        )
+    return artifacts[0]
 
 
 def stock_arguments(stock: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -4,19 +4,8 @@ from typing import Any
 
 from tfx.components.evaluator import constants as blessing_names
 from tfx.components.evaluator.executor import Executor as StockEvaluatorExecutor
-from tfx.components.util import examples_utils, udf_utils
-from tfx.proto import example_gen_pb2
+from tfx.components.util import udf_utils
 from tfx.utils import io_utils, path_utils
-
-__all__ = [
-    "StockEvaluatorExecutor",
-    "blessing_names",
-    "holds_tf_examples",
-    "installed_packages",
-    "read_schema",
-    "serving_path",
-    "user_packages",
-]
 
 installed_packages = udf_utils.TempPipInstallContext
 
@@ -33,7 +22,3 @@ def serving_path(model: Any) -> str:
 
 def read_schema(schema: Any) -> Any:
     return io_utils.SchemaReader().read(io_utils.get_only_uri_in_dir(schema.uri))
-
-
-def holds_tf_examples(examples: Any) -> bool:
-    return examples_utils.get_payload_format(examples) == example_gen_pb2.FORMAT_TF_EXAMPLE

@@ -5,5 +5,3 @@ from tfx.components.util.examples_utils import (
     get_payload_format_string,
     get_split_file_patterns,
 )
-
-__all__ = ["get_file_format", "get_payload_format_string", "get_split_file_patterns"]

@@ -6,6 +6,4 @@ from tfx.orchestration.experimental.interactive.visualizations import (
 )
 from tfx.v1.types import standard_artifacts
 
-__all__ = ["ArtifactVisualization", "ModelEvaluation", "get_registry"]
-
 ModelEvaluation = standard_artifacts.ModelEvaluation

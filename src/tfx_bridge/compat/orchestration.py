@@ -1,7 +1,7 @@
 """The parts of TFX's local orchestrator that compile a pipeline and run one node without MLMD."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from google.protobuf import json_format
@@ -38,18 +38,6 @@ from tfx.types import Artifact
 from tfx.types.artifact_utils import deserialize_artifact
 from tfx.types.channel import OutputChannel
 from tfx.utils import import_utils, io_utils
-
-__all__ = [
-    "Artifact",
-    "BaseComponent",
-    "BaseNode",
-    "BeamExecutableSpec",
-    "ExecutorClassSpec",
-    "OutputChannel",
-    "PipelineNode",
-    "Placeholder",
-    "PythonClassExecutableSpec",
-]
 
 Artifacts = dict[str, list[Artifact]]
 
@@ -122,7 +110,7 @@ def run_node(
     inputs: Artifacts,
     outputs: Artifacts,
     execution_id: int,
-    scratch: str,
+    in_scratch: Callable[[str], str],
 ) -> Artifacts:
     """Runs the node's driver and executor, and returns the artifacts that MLMD would publish."""
     runtime_parameter_utils.substitute_runtime_parameter(node, runtime_parameters)
@@ -134,9 +122,9 @@ def run_node(
         input_dict=inputs,
         output_dict=outputs,
         exec_properties=properties,
-        execution_output_uri=os.path.join(scratch, "executor_output.pb"),
-        stateful_working_dir=os.path.join(scratch, "working"),
-        tmp_dir=os.path.join(scratch, "tmp"),
+        execution_output_uri=in_scratch("executor_output.pb"),
+        stateful_working_dir=in_scratch("working"),
+        tmp_dir=in_scratch("tmp"),
         pipeline_node=node,
         pipeline_info=PipelineInfo(id=pipeline_name),
     )

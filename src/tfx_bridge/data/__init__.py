@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tfx_bridge._lazy import lazy_exports
+from tfx_bridge.compat.imports import lazy_exports
 
 __all__ = ["batch_by_key", "load_dataset", "load_tensors", "save_dataset", "save_tensors"]
 
@@ -11,13 +11,4 @@ if TYPE_CHECKING:
     from tfx_bridge.data.datasets import load_dataset, save_dataset
     from tfx_bridge.data.tensors import load_tensors, save_tensors
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "batch_by_key": "batching",
-        "load_dataset": "datasets",
-        "load_tensors": "tensors",
-        "save_dataset": "datasets",
-        "save_tensors": "tensors",
-    },
-)
+__getattr__ = lazy_exports(__name__)

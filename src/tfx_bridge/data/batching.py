@@ -5,16 +5,13 @@ apart again. Every step is a TensorFlow op, so the result is as lazy as any othe
 """
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import tensorflow as tf
 
-from tfx_bridge.data import columns as cols
-from tfx_bridge.data import keys as row_keys
-from tfx_bridge.data import rows
+from tfx_bridge.data import columns as cols, keys as row_keys, rows
 from tfx_bridge.data.rows import no_autograph
-from tfx_bridge.errors import BridgeError
+from tfx_bridge.errors import BridgeError, positive_integer
 
 DEFAULT_MAX_MEMORY_BYTES = 2 << 30
 _ALL_BLOCKS = 1 << 40
@@ -51,9 +48,9 @@ def batch_by_key(
     rows.require_dataset(ds, "batch_by_key")
     spec = ds.element_spec
     _require_known_ranks(spec)
-    _require_positive("max_memory_bytes", max_memory_bytes)
+    positive_integer("max_memory_bytes", max_memory_bytes)
     if max_batch_size is not None:
-        _require_positive("max_batch_size", max_batch_size)
+        positive_integer("max_batch_size", max_batch_size)
     padding = cols.padding_for(spec, pad_values) if pad or pad_values is not None else None
     endless = rows.is_endless(ds)
     if endless and not adjacent:
@@ -71,11 +68,6 @@ def batch_by_key(
     if endless:
         return batches.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
     return batches
-
-
-def _require_positive(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise BridgeError(f"{name} must be a positive integer, and is {value!r}.")
 
 
 def _require_known_ranks(element_spec: Any) -> None:

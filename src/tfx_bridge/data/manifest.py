@@ -3,16 +3,14 @@
 import dataclasses
 import hashlib
 import json
-import os
 import re
 from typing import Any
 
-from tfx_bridge.data import places
+from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.storage.formats import SAVED_DATA
 
-FILE_NAME = "manifest.json"
 FORMAT = "tfx_bridge.data"
-VERSION = 1
 SHARD_NAME = re.compile(r"part-[0-9a-f]{16}-\d{5,}\.tfrecord")
 
 
@@ -33,25 +31,24 @@ class Manifest:
     tensorflow: str
 
     def to_json(self) -> str:
-        fields = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(self)}
+        fields = SAVED_DATA.stamped({"format": FORMAT, **dataclasses.asdict(self)})
         return json.dumps({**fields, "sha256": _checksum(fields)}, indent=1) + "\n"
 
 
 def is_saved(where: Any) -> bool:
     """Whether `describe` has something to say about this folder."""
-    folder = places.folder_of(where)
-    content = places.read_bytes(os.path.join(folder, FILE_NAME))
-    return _is_plain_save(folder) if content is None else f'"{FORMAT}"'.encode() in content
+    folder = storage.location(where)
+    return _is_ours(folder) if SAVED_DATA.is_in(folder) else _is_plain_save(folder)
 
 
 def describe(where: Any) -> dict[str, Any]:
     """A JSON-ready summary. It checks each file's size, and reads nothing but the manifest."""
-    folder = places.folder_of(where)
+    folder = storage.location(where)
     manifest = read(folder)
     check_sizes(folder, manifest)
     return {
         "kind": manifest.kind,
-        "version": VERSION,
+        "version": SAVED_DATA.version,
         "rows": manifest.rows,
         "spec": manifest.spec_text,
         "files": len(manifest.shards),
@@ -61,37 +58,28 @@ def describe(where: Any) -> dict[str, Any]:
 
 
 def read(folder: str) -> Manifest:
-    path = os.path.join(folder, FILE_NAME)
-    content = places.read_bytes(path)
-    if content is None:
+    path = SAVED_DATA.path(folder)
+    if not storage.exists(path):
         raise BridgeError(_explain_absence(folder))
-    damaged = BridgeError(f"{path} is damaged or was edited. Delete the folder and save again.")
-    try:
-        fields = json.loads(content)
-    except ValueError:
-        raise damaged from None
-    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+    if not _is_ours(folder):
         raise BridgeError(
-            f"{path} was not written by save_dataset or save_tensors. Use another folder."
+            f"{path} is damaged, or was not written by save_dataset or save_tensors. "
+            "Use another folder."
         )
-    if isinstance(fields.get("version"), int) and fields["version"] > VERSION:
-        raise BridgeError(
-            f"{folder} is in format version {fields['version']}, and this tfx-bridge reads up to "
-            f"version {VERSION}. Upgrade tfx-bridge."
-        )
+    fields = SAVED_DATA.read(folder)
     if fields.pop("sha256", None) != _checksum(fields):
-        raise damaged
+        raise SAVED_DATA.damaged(path)
     known = {field.name: fields[field.name] for field in dataclasses.fields(Manifest)}
     shards = tuple(Shard(**shard) for shard in known.pop("shards"))
     if not all(SHARD_NAME.fullmatch(shard.name) for shard in shards):
-        raise damaged
+        raise SAVED_DATA.damaged(path)
     return Manifest(shards=shards, **known)
 
 
 def check_sizes(folder: str, manifest: Manifest) -> None:
     for shard in manifest.shards:
-        path = os.path.join(folder, shard.name)
-        size = places.size_of(path)
+        path = storage.join(folder, shard.name)
+        size = storage.size(path)
         if size != shard.bytes:
             found = "is missing" if size is None else f"has {size:,} bytes"
             raise BridgeError(
@@ -104,9 +92,13 @@ def _checksum(fields: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
+def _is_ours(folder: str) -> bool:
+    return f'"{FORMAT}"'.encode() in storage.read(SAVED_DATA.path(folder))
+
+
 def _is_plain_save(folder: str) -> bool:
     names = ("dataset_spec.pb", "snapshot.metadata")
-    return any(places.size_of(os.path.join(folder, name)) is not None for name in names)
+    return any(storage.exists(storage.join(folder, name)) for name in names)
 
 
 def _explain_absence(folder: str) -> str:
@@ -117,6 +109,6 @@ def _explain_absence(folder: str) -> str:
             "compression it was saved with; save_dataset can then store that."
         )
     return (
-        f"Nothing is saved in {folder}: it has no {FILE_NAME}. Either the path is wrong, or "
+        f"Nothing is saved in {folder}: it has no {SAVED_DATA.name}. Either the path is wrong, or "
         "save_dataset or save_tensors did not write it, or the save did not finish."
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfx_bridge.bundle import load_model_record
+from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform
 
 # glibc reuses buffers of up to 32 MiB. It maps larger ones anew, which costs a fault for each page.
@@ -31,30 +32,23 @@ class ModelFiles:
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """One evaluation.
-
-    Attributes:
-        files: The TFRecord files of each split.
-        are_transformed: Whether the files are Transform's output, if that is known.
-        model: None when the predictions are features of the examples.
-        schema: Describes the examples when there is no transform graph.
-        custom_eval_shared_model, custom_extractors: The stock Evaluator's `module_file` hooks.
-    """
+    """One evaluation. The last two fields are the stock Evaluator's `module_file` hooks."""
 
     eval_config: Any
     labels: Sequence[LabelTransform]
-    files: Mapping[str, Sequence[str]]
+    splits: Mapping[str, ExampleSource]  # All in one format.
     output_uri: str
-    model: ModelFiles | None = None
+    model: ModelFiles | None = None  # None when the predictions are features of the examples.
     baseline: ModelFiles | None = None
     transform_graph_uri: str | None = None
-    are_transformed: bool | None = None
-    schema: Any = None
+    are_transformed: bool | None = None  # Whether the examples are Transform's output, if known.
+    schema: Any = None  # Describes the examples when there is no transform graph.
     max_batch_bytes: int = DEFAULT_MAX_BATCH_BYTES
     max_fallback_seconds: int = DEFAULT_MAX_FALLBACK_SECONDS
     custom_eval_shared_model: Callable[..., Any] | None = None
     custom_extractors: Callable[..., Any] | None = None
 
     @property
-    def all_files(self) -> list[str]:
-        return [path for paths in self.files.values() for path in paths]
+    def examples(self) -> ExampleSource:
+        sources = list(self.splits.values())
+        return ExampleSource([path for each in sources for path in each.files], sources[0].format)

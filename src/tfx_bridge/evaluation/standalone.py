@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
-import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from tfx_bridge import report
-from tfx_bridge.beam_setup import complete_beam_args
+from tfx_bridge import report, storage
 from tfx_bridge.compat.analysis import config_pb2
+from tfx_bridge.deploy.beam_args import complete_beam_args
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.inputs import records
 from tfx_bridge.evaluation.job import DEFAULT_MAX_BATCH_BYTES, Job, ModelFiles
-from tfx_bridge.evaluation.pipeline import evaluate
+from tfx_bridge.evaluation.tfma.run import evaluate
+from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform, as_label_transforms
+from tfx_bridge.storage import layout
 
 _DEFAULT_METRICS = {
     "one_hot": ("CategoricalAccuracy", "CategoricalCrossentropy", "Perplexity", "MacroF1"),
@@ -52,7 +52,7 @@ def evaluate_saved_model(
     job = Job(
         eval_config=eval_config or default_eval_config(labels),
         labels=labels,
-        files={"examples": _find_files(examples)},
+        splits={"examples": ExampleSource(_find_files(examples))},
         output_uri=output,
         model=_model_files(model),
         baseline=_model_files(baseline_model) if baseline_model else None,
@@ -82,30 +82,20 @@ def default_eval_config(
 
 
 def _model_files(path: str) -> ModelFiles:
-    path = os.fspath(path)
-    serving = f"{path}/Format-Serving"
-    return ModelFiles.with_record(serving if tf.io.gfile.exists(serving) else path)
+    return ModelFiles.with_record(layout.saved_model_in(os.fspath(path)))
 
 
 def _find_files(examples: str | Sequence[str]) -> list[str]:
     files = []
     for given in [examples] if isinstance(examples, (str, os.PathLike)) else examples:
         path = os.fspath(given)
+        split = layout.split_folder(path, "eval")
         # A path that exists is never a pattern, even with brackets in it.
-        if tf.io.gfile.isdir(f"{path}/Split-eval"):
-            found = records.list_files(f"{path}/Split-eval")
-        elif tf.io.gfile.isdir(path):
-            found = records.list_files(path)
+        if storage.is_folder(path):
+            found = storage.files_in(split if storage.is_folder(split) else path)
         else:
-            found = [path] if tf.io.gfile.exists(path) else _glob(path)
+            found = [path] if storage.exists(path) else storage.glob(path)
         if not found:
             raise BridgeError(f"There is no file of examples at {path}.")
         files += found
     return list(dict.fromkeys(files))
-
-
-def _glob(pattern: str) -> list[str]:
-    try:
-        return sorted(tf.io.gfile.glob(pattern))
-    except tf.errors.NotFoundError:
-        return []

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tfx_bridge._lazy import lazy_exports
+from tfx_bridge.compat.imports import lazy_exports
 from tfx_bridge.labels.resolved import ResolvedLabelTransform, resolve
 from tfx_bridge.labels.transform import (
     LabelTransform,
@@ -25,4 +25,4 @@ __all__ = [
 if TYPE_CHECKING:
     from tfx_bridge.labels.reading import LabelBatch, read_labels
 
-__getattr__ = lazy_exports(__name__, {"LabelBatch": "reading", "read_labels": "reading"})
+__getattr__ = lazy_exports(__name__)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.labels import vocabulary
-from tfx_bridge.labels.transform import LabelTransform
+from tfx_bridge.labels.arguments import LabelArguments
+from tfx_bridge.labels.vocabulary import lookup
 
 _ABSENT = -1
 
@@ -37,7 +37,7 @@ class LabelBatch(NamedTuple):
 
 
 def read_labels(
-    label: LabelTransform, features: Mapping[str, Any], *, check_depth: bool = True
+    label: LabelArguments, features: Mapping[str, Any], *, check_depth: bool = True
 ) -> LabelBatch:
     """Reads a batch's labels. Unknown ones are masked and flagged: see `assert_known`.
 
@@ -76,7 +76,7 @@ def read_labels(
     return LabelBatch(values, mask, counted & ~valid, source)
 
 
-def dense_labels(label: LabelTransform, batch: LabelBatch) -> tf.Tensor:
+def dense_labels(label: LabelArguments, batch: LabelBatch) -> tf.Tensor:
     """Returns float32 `[B, P, depth]`, with zeros at positions that do not count."""
     if label.encoding == "identity":
         return batch.values
@@ -95,7 +95,7 @@ def dense_labels(label: LabelTransform, batch: LabelBatch) -> tf.Tensor:
     return tf.ensure_shape(dense, batch.mask.shape.concatenate([label.depth]))
 
 
-def encode(label: LabelTransform, tensor: Any) -> tf.Tensor:
+def encode(label: LabelArguments, tensor: Any) -> tf.Tensor:
     """Implements `LabelTransform.encode`."""
     source, present = densify(tensor)
     is_composite = isinstance(tensor, (tf.RaggedTensor, tf.SparseTensor))
@@ -113,7 +113,7 @@ def encode(label: LabelTransform, tensor: Any) -> tf.Tensor:
     return dense_labels(label, assert_known(label, batch))
 
 
-def assert_known(label: LabelTransform, batch: LabelBatch) -> LabelBatch:
+def assert_known(label: LabelArguments, batch: LabelBatch) -> LabelBatch:
     """Fails on an unknown label unless `on_unknown="skip"`. Use the batch that it returns."""
     if label.on_unknown == "skip":
         return batch
@@ -127,7 +127,7 @@ def assert_known(label: LabelTransform, batch: LabelBatch) -> LabelBatch:
         return batch._replace(values=tf.identity(batch.values), mask=tf.identity(batch.mask))
 
 
-def unknown_label_error(label: LabelTransform, value: Any) -> BridgeError:
+def unknown_label_error(label: LabelArguments, value: Any) -> BridgeError:
     skip = 'set on_unknown="skip" to count such labels and leave them out'
     if isinstance(value, bytes):
         return BridgeError(
@@ -175,11 +175,11 @@ def fit_positions(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 
 
 def interpret(
-    label: LabelTransform, source: tf.Tensor, present: tf.Tensor, check_depth: bool = True
+    label: LabelArguments, source: tf.Tensor, present: tf.Tensor, check_depth: bool = True
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns the values as numbers, which of them should count, and which are valid labels."""
     if source.dtype == tf.string:
-        values = vocabulary.lookup(label, source)
+        values = lookup(label, source)
         # Transform keeps the empty string out of vocabularies, and pads strings with it.
         ignored = source == "" if label.ignore_id is not None else ~present
         if label.ignore_id is not None:
@@ -207,7 +207,7 @@ def _ends_in_unit_axis(tensor: Any) -> bool:
     return not is_sparse and tensor.shape.rank > 1 and tensor.shape[-1] == 1
 
 
-def _unflatten(label: LabelTransform, tensor: tf.Tensor, leading_axes: int) -> tf.Tensor:
+def _unflatten(label: LabelArguments, tensor: tf.Tensor, leading_axes: int) -> tf.Tensor:
     shape = list(label.shape or ())
     leading = tf.shape(tensor)[:leading_axes]
     size = tf.reduce_prod(tf.shape(tensor)[leading_axes:])
@@ -218,7 +218,7 @@ def _unflatten(label: LabelTransform, tensor: tf.Tensor, leading_axes: int) -> t
 
 
 def _read_mask(
-    label: LabelTransform, features: Mapping[str, Any], source: tf.Tensor, is_ragged: bool
+    label: LabelArguments, features: Mapping[str, Any], source: tf.Tensor, is_ragged: bool
 ) -> tf.Tensor:
     """Returns the mask feature as float32, shaped like some leading axes of the label."""
     feature = features[str(label.mask_key)]

@@ -14,6 +14,7 @@ from tfx_bridge.proto import label_transform_pb2
 class ResolvedLabelTransform(LabelTransform):
     """A `LabelTransform` whose depth and vocabulary are filled in, where they can be known."""
 
+    is_resolved = True
     tokens: tuple[bytes, ...] = ()
     depth_is_lower_bound: bool = False
     frequencies_removed: bool = False
@@ -82,22 +83,23 @@ def resolve(label: LabelTransform, schema: Any, transform_output: Any) -> Resolv
         schema: The `Schema` of the examples that hold the label.
         transform_output: The `tft.TFTransformOutput`, or None if there was no Transform.
     """
-    from tfx_bridge.labels import features, vocabulary
+    from tfx_bridge.labels.schema import feature_specs, schema_depth
+    from tfx_bridge.labels.vocabulary import read_entries, without_frequencies
 
-    specs = features.feature_specs(schema)
+    specs = feature_specs(schema)
     for argument in ("key", "mask_key"):
         name = getattr(label, argument)
         if name is not None and name not in specs:
             raise unknown_name(f"The label transform's {argument}", name, "features", specs)
     _check_feature_types(label, specs)
 
-    entries = () if label.vocabulary is None else vocabulary.read_entries(label, transform_output)
-    tokens = vocabulary.without_frequencies(entries)
+    entries = () if label.vocabulary is None else read_entries(label, transform_output)
+    tokens = without_frequencies(entries)
     resolved = ResolvedLabelTransform(
         **label.arguments(), tokens=tokens, frequencies_removed=tokens != entries
     )
     if label.vocabulary is None:
-        known_depth = label.encoding != "identity" and features.schema_depth(schema, label.key)
+        known_depth = label.encoding != "identity" and schema_depth(schema, label.key)
         return resolved.with_depth(known_depth) if known_depth and not label.depth else resolved
     if label.depth is None:
         return resolved.with_depth(resolved.vocabulary_depth)

@@ -1,30 +1,28 @@
 """Reading a Transform vocabulary, and looking strings up in it as Transform does."""
 
-import os
 import re
 from typing import Any
 
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.labels.resolved import ResolvedLabelTransform
-from tfx_bridge.labels.transform import LabelTransform
+from tfx_bridge.labels.arguments import LabelArguments
 
 _COUNTED_ENTRY = re.compile(rb"(\d+(?:\.\d+)?(?:e[-+]?\d+)?) (.+)", re.DOTALL)
 
 
-def read_entries(label: LabelTransform, transform_output: Any) -> tuple[bytes, ...]:
+def read_entries(label: LabelArguments, transform_output: Any) -> tuple[bytes, ...]:
     if transform_output is None:
         raise BridgeError(
             f"Label {label.key!r} names the vocabulary {label.vocabulary!r}, which lives in the "
             "transform graph. Pass bundle= or transform_graph=."
         )
-    assets = os.path.join(transform_output.transform_savedmodel_dir, "assets")
-    files = tf.io.gfile.listdir(assets) if tf.io.gfile.exists(assets) else []
     try:
         return tuple(transform_output.vocabulary_by_name(label.vocabulary))
     except ValueError as error:
-        names = [name.removesuffix(".tfrecord.gz") for name in files]
+        folders = tf.io.gfile.walk(transform_output.transform_savedmodel_dir)
+        assets = (files for path, _, files in folders if path.rstrip("/").endswith("/assets"))
+        names = [name.removesuffix(".tfrecord.gz") for name in next(assets, ())]
         what = f"The vocabulary of label {label.key!r}"
         raise unknown_name(what, str(label.vocabulary), "vocabularies", names) from error
 
@@ -44,9 +42,9 @@ def without_frequencies(entries: tuple[bytes, ...]) -> tuple[bytes, ...]:
     return entries
 
 
-def lookup(label: LabelTransform, strings: tf.Tensor) -> tf.Tensor:
+def lookup(label: LabelArguments, strings: tf.Tensor) -> tf.Tensor:
     """Maps strings to ids, and to -1 where there is neither an entry nor a bucket."""
-    if not isinstance(label, ResolvedLabelTransform) or label.vocabulary is None:
+    if not label.is_resolved or label.vocabulary is None:
         raise BridgeError(
             f"Label {label.key!r} holds strings, and looking them up needs its vocabulary. "
             "Set vocabulary=, and use bundle.label_transform, which carries the entries."
@@ -62,7 +60,7 @@ def lookup(label: LabelTransform, strings: tf.Tensor) -> tf.Tensor:
     return tf.where(index < 0, index, index + label.id_offset)
 
 
-def _table(label: ResolvedLabelTransform) -> tf.lookup.StaticHashTable:
+def _table(label: LabelArguments) -> tf.lookup.StaticHashTable:
     if "_table" not in vars(label):
         # Built outside any function being traced, so that all of them share it.
         with tf.init_scope():

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tfx_bridge._lazy import lazy_exports
+from tfx_bridge.compat.imports import lazy_exports
 
 __all__ = ["Evaluation", "bundle_html", "load_metrics", "register_visualizations", "write_report"]
 
@@ -11,13 +11,4 @@ if TYPE_CHECKING:
     from tfx_bridge.report.notebook import register_visualizations
     from tfx_bridge.report.page import bundle_html
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "Evaluation": "evaluation",
-        "bundle_html": "page",
-        "load_metrics": "evaluation",
-        "register_visualizations": "notebook",
-        "write_report": "evaluation",
-    },
-)
+__getattr__ = lazy_exports(__name__)

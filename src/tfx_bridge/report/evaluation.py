@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tfx_bridge._lazy import require_tfx
-from tfx_bridge.bundle import storage
-from tfx_bridge.report.folder import METRICS_JSON, METRICS_VERSION, REPORT_HTML, Folder, Json
+from tfx_bridge import storage
+from tfx_bridge.compat.imports import require_extra
+from tfx_bridge.report.folder import Folder
+from tfx_bridge.report.results import Results
+from tfx_bridge.storage import layout
+from tfx_bridge.storage.formats import METRICS, Json
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_FIELDS = ("source_digest", "models", "verdict", "slices", "labels", "notes", "other_outputs")
 
 
 class Evaluation:
@@ -28,8 +29,8 @@ class Evaluation:
     def load(cls, uri: Any) -> "Evaluation":
         """Opens an evaluation, given its path, its URI or its artifact. Writes nothing."""
         folder = Folder(uri)
-        if METRICS_JSON in folder.names:
-            content = folder.read_json(METRICS_JSON, METRICS_VERSION, _FIELDS)
+        if METRICS.name in folder.names:
+            content = METRICS.read(folder.uri)
             if not folder.shards("metrics") or content["source_digest"] == folder.digest():
                 return cls(folder.uri, content)
         return cls(folder.uri, _read_tfma_output(folder))
@@ -47,9 +48,8 @@ class Evaluation:
 
     def overall(self) -> dict[str, float]:
         """Returns the candidate's numbers over all rows, by name. Those by class are left out."""
-        from tfx_bridge.report.results import Results
-
-        return Results(self.content).overall_numbers()
+        results = Results(self.content)
+        return results.numbers(results.overall)
 
     def frame(self, *, per_class: bool = True) -> "pd.DataFrame":
         """Returns what `load_metrics` does."""
@@ -85,21 +85,21 @@ def load_metrics(uri: Any, *, per_class: bool = True) -> "pd.DataFrame":
 def write_report(evaluation_uri: Any) -> str:
     """Writes metrics.json and report.html beside TFMA's files, and returns the report's path."""
     folder = Folder(evaluation_uri)
-    if not folder.shards("metrics") and METRICS_JSON in folder.names:
+    if not folder.shards("metrics") and METRICS.name in folder.names:
         evaluation = Evaluation.load(folder.uri)
     else:
         evaluation = Evaluation(folder.uri, _read_tfma_output(folder))
     # Without a metrics*.tfrecord or .parquet, TFMA's loaders read any metrics* file as records.
     if any("." in name for name in folder.shards("metrics")):
-        folder.write_json(METRICS_JSON, evaluation.content)
-    storage.write(folder.path(REPORT_HTML), evaluation.html().encode())
-    return folder.path(REPORT_HTML)
+        METRICS.write(folder.uri, evaluation.content)
+    storage.write(folder.path(layout.REPORT), evaluation.html().encode())
+    return folder.path(layout.REPORT)
 
 
 def _read_tfma_output(folder: Folder) -> Json:
     if not folder.has_tfma_output:
         raise folder.no_evaluation()
-    require_tfx(f"Reading an evaluation that has no current {METRICS_JSON}")
-    from tfx_bridge.report.reading.content import read_content
+    require_extra("tfx", f"Reading an evaluation that has no current {METRICS.name}")
+    from tfx_bridge.report.reading.metrics_json import read_content
 
     return read_content(folder)

@@ -1,25 +1,14 @@
 """The files in an evaluation's folder. Nothing here needs TensorFlow for a local path."""
 
 import hashlib
-import json
 import math
 import re
 from typing import Any
 
-from tfx_bridge.bundle import storage
-from tfx_bridge.data.places import folder_of
+from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
-
-METRICS_JSON = "metrics.json"
-METRICS_VERSION = 1
-DETAILS_JSON = "details.json"
-DETAILS_VERSION = 1
-REPORT_HTML = "report.html"
-EVAL_CONFIG_JSON = "eval_config.json"
-
-_LONGEST_INDENTED_JSON = 200_000
-
-Json = dict[str, Any]
+from tfx_bridge.storage import layout
+from tfx_bridge.storage.formats import METRICS
 
 
 class Folder:
@@ -27,14 +16,14 @@ class Folder:
 
     def __init__(self, where: Any) -> None:
         is_channel = hasattr(where, "type_name") and hasattr(where, "get")
-        self.uri = storage.location(folder_of(_artifacts_in(where) if is_channel else where))
-        parent, _, name = self.uri.rpartition("/")
-        if name in (METRICS_JSON, REPORT_HTML) and not storage.is_folder(self.uri):
-            self.uri = parent
+        self.uri = storage.location(_artifacts_in(where) if is_channel else where)
+        is_ours = storage.name_of(self.uri) in (METRICS.name, layout.REPORT)
+        if is_ours and not storage.is_folder(self.uri):
+            self.uri = storage.parent(self.uri)
         self.names = storage.names_in(self.uri)
 
     def path(self, name: str) -> str:
-        return f"{self.uri}/{name}"
+        return storage.join(self.uri, name)
 
     def shards(self, output: str) -> list[str]:
         """Returns the names of the files of one of TFMA's outputs, such as "plots"."""
@@ -43,7 +32,7 @@ class Folder:
 
     @property
     def has_tfma_output(self) -> bool:
-        return bool(self.shards("(metrics|validations)")) or EVAL_CONFIG_JSON in self.names
+        return bool(self.shards("(metrics|validations)")) or layout.EVAL_CONFIG in self.names
 
     def digest(self) -> str:
         """Tells whether TFMA has written here again since metrics.json was made."""
@@ -51,32 +40,6 @@ class Folder:
         for name in self.shards("(metrics|validations)"):
             digest.update(storage.read(self.path(name)))
         return digest.hexdigest()
-
-    def read_json(self, name: str, newest_version: int, fields: tuple[str, ...]) -> Json:
-        path = self.path(name)
-        damaged = BridgeError(
-            f"{path} is damaged, or was not written by tfx-bridge. Delete it, and TFMA's own "
-            "files are read in its place."
-        )
-        try:
-            content = json.loads(storage.read(path))
-            version = int(content["version"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise damaged from error
-        if version > newest_version:
-            raise BridgeError(
-                f"{path} has format version {version}, and this tfx-bridge reads up to version "
-                f"{newest_version}. Upgrade tfx-bridge."
-            )
-        if not all(field in content for field in fields):
-            raise damaged
-        return dict(content)
-
-    def write_json(self, name: str, content: Json) -> None:
-        text = json.dumps(content, allow_nan=False, separators=(",", ":"))
-        if len(text) < _LONGEST_INDENTED_JSON:
-            text = json.dumps(content, indent=2)
-        storage.write(self.path(name), f"{text}\n".encode())
 
     def no_evaluation(self) -> BridgeError:
         problem = "has none of TFMA's files" if storage.exists(self.uri) else "does not exist"

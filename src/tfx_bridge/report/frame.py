@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from tfx_bridge.report.folder import Json
 from tfx_bridge.report.results import Results, Series, Slice, number_of
+from tfx_bridge.storage.formats import Json
 
 _COLUMNS = {
     "slice": object,

@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
-from tfx_bridge.report.folder import Json
+from tfx_bridge.storage.formats import Json
 
 
 class Series(NamedTuple):
@@ -73,11 +73,14 @@ class Results:
             {} if self.baseline is None else entries.get(series._replace(model=self.baseline), {})
         )
 
-    def overall_numbers(self) -> dict[str, float]:
+    def numbers(
+        self, entries: dict[Series, Json], *, of_baseline: bool = False
+    ) -> dict[str, float]:
+        """Returns one slice's numbers by name, without those that are about one class."""
         return {
             self.title(series): value
-            for series, entry in self.overall.items()
-            if series.model != self.baseline
+            for series, entry in entries.items()
+            if (series.model == self.baseline) == of_baseline
             and series.class_id is None
             and (value := number_of(entry)) is not None
         }

@@ -1,8 +1,8 @@
-"""For `run_fn` and `tuner_fn`: carrying weights and hyperparameters over from an earlier run."""
+"""For `run_fn` and `tuner_fn`: their inputs, the Keras loss and metrics, and warm starts."""
 
 from typing import TYPE_CHECKING
 
-from tfx_bridge._lazy import lazy_exports
+from tfx_bridge.compat.imports import lazy_exports
 
 __all__ = ["WarmStart", "load_hyperparameters", "warm_start"]
 
@@ -10,7 +10,4 @@ if TYPE_CHECKING:
     from tfx_bridge.training.hyperparameters import load_hyperparameters
     from tfx_bridge.training.weights import WarmStart, warm_start
 
-__getattr__ = lazy_exports(
-    __name__,
-    {"WarmStart": "weights", "load_hyperparameters": "hyperparameters", "warm_start": "weights"},
-)
+__getattr__ = lazy_exports(__name__)

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras_tuner
 
-from tfx_bridge.bundle import storage
+from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
 
 
@@ -27,7 +27,9 @@ def load_hyperparameters(artifacts: Sequence[Any]) -> keras_tuner.HyperParameter
     names = storage.names_in(folder)
     try:
         (name,) = names
-        return keras_tuner.HyperParameters.from_config(json.loads(storage.read(f"{folder}/{name}")))
+        return keras_tuner.HyperParameters.from_config(
+            json.loads(storage.read(storage.join(folder, name)))
+        )
     except (ValueError, KeyError, TypeError, OSError) as error:
         raise BridgeError(
             f"{folder} holds {names}, not the one file of a Tuner's best_hyperparameters output."

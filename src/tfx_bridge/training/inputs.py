@@ -1,18 +1,18 @@
 """What a Trainer or Tuner is given beyond its stock inputs, and how its function sees it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf import json_format
 from tfx import v1 as tfx
 
-from tfx_bridge.bundle import Bundle, layout, storage
+from tfx_bridge import storage
+from tfx_bridge.bundle import Bundle
 from tfx_bridge.bundle.statistics import read_statistics
-from tfx_bridge.compat.components import ValueArtifact
+from tfx_bridge.compat.components import Artifacts, ValueArtifact, single
 from tfx_bridge.errors import BridgeError
-
-Artifacts = Mapping[str, Sequence[Any]]
+from tfx_bridge.storage import layout
 
 BUNDLE = "bundle"
 STATISTICS_INPUTS = ("post_transform_stats", "pre_transform_stats")
@@ -52,14 +52,15 @@ class TrainingInputs:
         if not inputs.get("transform_graph"):
             inputs["transform_graph"] = [_at(types.TransformGraph, self.bundle.transform_graph_uri)]
         if not inputs.get("schema"):
-            inputs["schema"] = [_at(types.Schema, f"{self.bundle.uri}/{layout.SCHEMA_FOLDER}")]
+            schema = storage.join(self.bundle.uri, layout.BUNDLE_SCHEMA)
+            inputs["schema"] = [_at(types.Schema, storage.parent(schema))]
         return inputs
 
     def add_to(self, fn_args: Any) -> None:
         """Sets the attributes that `run_fn` and `tuner_fn` have in common."""
         fn_args.bundle = self.bundle
         for key in STATISTICS_INPUTS:
-            artifact = self._single(key)
+            artifact = single(self._inputs, key)
             setattr(fn_args, key, None if artifact is None else read_statistics(artifact.uri))
         fn_args.extra_inputs = {name: self._inputs.get(name, []) for name in self._extra_names}
         for artifacts in fn_args.extra_inputs.values():
@@ -76,12 +77,12 @@ class TrainingInputs:
         return [key for key in self._inputs if key not in known and not key.startswith("_")]
 
     def _open_bundle(self) -> Bundle | None:
-        artifact = self._single(BUNDLE)
+        artifact = single(self._inputs, BUNDLE)
         if artifact is None:
             return None
         bundle = Bundle.load(artifact.uri)
         bundle.check_files()
-        graph = self._single("transform_graph")
+        graph = single(self._inputs, "transform_graph")
         if graph is not None and storage.location(graph) != bundle.transform_graph_uri:
             raise BridgeError(
                 f"transform_graph is {graph.uri}, but the bundle was made from "
@@ -104,15 +105,6 @@ class TrainingInputs:
         args = tfx.proto.TrainArgs() if argument == "train_args" else tfx.proto.EvalArgs()
         text = self._properties.get(argument) or "{}"
         return list(json_format.Parse(text, args, ignore_unknown_fields=True).splits)
-
-    def _single(self, key: str) -> Any | None:
-        artifacts = self._inputs.get(key, [])
-        if len(artifacts) > 1:
-            raise BridgeError(
-                f"`{key}` takes one artifact, but its channel holds {len(artifacts)}. Put a "
-                "resolver before it, or pass the channel in extra_inputs."
-            )
-        return artifacts[0] if artifacts else None
 
 
 def _at(artifact_type: Any, uri: str) -> Any:

@@ -8,11 +8,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tfx_bridge.bundle import model_record, storage
+from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.storage.formats import MODEL_PROPERTIES
 
-_FORMAT_VERSION = 1
-_FILE = f"{model_record.FOLDER}/properties.json"
 # TFX keeps its own facts about an artifact under these names.
 _RESERVED = ("is_external", "name", "pipeline_name", "producer_component", "state", "tfx_version")
 # Vertex AI carries integers as doubles.
@@ -24,16 +23,14 @@ def write_model_properties(model_uri: str, properties: Mapping[str, Any]) -> Non
         raise BridgeError(f"fn_args.model_properties must be a dict, not {properties!r}.")
     stored = {name: _storable(name, value) for name, value in properties.items()}
     if stored:
-        content = json.dumps({"format_version": _FORMAT_VERSION, "properties": stored}, indent=1)
-        storage.write(f"{storage.location(model_uri)}/{_FILE}", content.encode())
+        MODEL_PROPERTIES.write(storage.location(model_uri), {"properties": stored})
 
 
 def publish_model_properties(model: Any) -> None:
     """Sets what `write_model_properties` left in a Model artifact as its custom properties."""
-    path = f"{storage.location(model)}/{_FILE}"
-    if not storage.exists(path):
+    if not MODEL_PROPERTIES.is_in(uri := storage.location(model)):
         return
-    for name, value in storage.read_versioned(path, _FORMAT_VERSION)["properties"].items():
+    for name, value in MODEL_PROPERTIES.read(uri)["properties"].items():
         if isinstance(value, int):
             model.set_int_custom_property(name, value)
         elif isinstance(value, float):

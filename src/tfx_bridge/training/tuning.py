@@ -9,14 +9,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfx_bridge.compat import components as compat
-from tfx_bridge.training.inputs import Artifacts, TrainingInputs
+from tfx_bridge.training.inputs import TrainingInputs
 
 _ORIGINAL_CALL = "tfx_bridge_original_call"
 
 
 def as_stock_call(
-    input_dict: Artifacts, exec_properties: Mapping[str, Any]
-) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+    input_dict: compat.Artifacts, exec_properties: Mapping[str, Any]
+) -> tuple[compat.Artifacts, dict[str, Any]]:
     """Returns the inputs and execution properties to pass on to a stock executor's `Do`."""
     stock_inputs = TrainingInputs(input_dict, exec_properties).stock_inputs()
     config = json.loads(exec_properties.get("custom_config") or "null")

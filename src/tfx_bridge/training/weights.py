@@ -11,9 +11,11 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from tfx_bridge.bundle import Bundle, load_model_record, storage
+from tfx_bridge import storage
+from tfx_bridge.bundle import Bundle, load_model_record
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
+from tfx_bridge.storage import layout
 
 _FRESH = -1
 
@@ -173,10 +175,8 @@ def _move(
 
 def _saved_variables(base_model: str) -> list[tuple[str, np.ndarray]]:
     """Returns the names and values of a SavedModel's variables, in the model's order."""
-    path = storage.location(base_model)
-    if storage.exists(f"{path}/Format-Serving"):
-        path = f"{path}/Format-Serving"
-    if not storage.exists(f"{path}/saved_model.pb"):
+    path = layout.saved_model_in(storage.location(base_model))
+    if not tf.saved_model.contains_saved_model(path):
         raise BridgeError(f"There is no SavedModel at {path} to warm-start from.")
     saved = tf.saved_model.load(path)
     variables = list(getattr(saved, "variables", ()))

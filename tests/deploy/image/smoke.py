@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tfx_bridge.beam_setup import package_wheel
+from tfx_bridge.deploy.beam_args import package_wheel
 
 assert os.getuid() != 0
 assert tuple(map(int, platform.libc_ver()[1].split("."))) >= (2, 39)

@@ -21,6 +21,15 @@ USER_MODULE = """
 import apache_beam as beam
 import tensorflow_model_analysis as tfma
 
+from tfx_bridge.metrics import Count
+
+class Rows(Count):
+    name = "users_rows"
+
+    def from_batch(self, outcomes, weights):
+        print("user metric:", __file__, flush=True)
+        return outcomes.num_rows
+
 def announce(extracts):
     print("user module:", __file__, flush=True)
     return extracts
@@ -67,7 +76,8 @@ def folder(tmp_path_factory):
     module_file = folder / "code/users_extractors.py"
     module_file.parent.mkdir()
     module_file.write_text(USER_MODULE)
-    with_module = evaluator(upstream, module_file=str(module_file), example_splits=["train"])
+    own = {"module": module_file.stem, "class_name": "Rows"}
+    with_module = evaluator(upstream, own, module_file=str(module_file), example_splits=["train"])
     remote = [on_flink(n, folder) for n in (*beam_nodes(upstream), with_module.with_id("Custom"))]
     nodes = [*upstream, *beam_nodes(upstream)[1:], *remote]
     tfx.orchestration.LocalDagRunner().run(small_pipeline.pipeline_of(nodes, folder))
@@ -122,5 +132,7 @@ def test_workers_run_the_copy_of_this_package_that_was_shipped_to_them(folder, n
 def test_workers_run_the_users_module_that_was_shipped_to_them(folder):
     logs = worker_logs(folder, "Custom")
     assert any(f"user module: {folder}/workers/Custom/" in log for log in logs)
+    assert any(f"user metric: {folder}/workers/Custom/" in log for log in logs)
     (evaluation,) = folder.glob("root/CustomOnFlink/evaluation/*")
-    assert overall_metrics(str(evaluation))["example_count"] == 500
+    metrics = overall_metrics(str(evaluation))
+    assert metrics["example_count"] == metrics["users_rows"] == 500

@@ -31,7 +31,7 @@ def upstream_nodes(folder, eval_rows):
     return [*start, Trainer(run_fn=f"{__name__}.run_fn", bundle=start[-1].outputs["bundle"])]
 
 
-def evaluator(upstream, **arguments):
+def evaluator(upstream, *more_metrics, **arguments):
     example_gen, *_, bridge, trainer = upstream
     return Evaluator(
         examples=example_gen.outputs["examples"],
@@ -39,7 +39,9 @@ def evaluator(upstream, **arguments):
         model=trainer.outputs["model"],
         eval_config=config_pb2.EvalConfig(
             model_specs=[{}],
-            metrics_specs=[{"metrics": [{"class_name": name} for name in METRICS]}],
+            metrics_specs=[
+                {"metrics": [*({"class_name": name} for name in METRICS), *more_metrics]}
+            ],
             slicing_specs=[{}, {"feature_keys": ["group"]}],
         ),
         **arguments,

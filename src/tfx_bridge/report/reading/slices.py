@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfx_bridge.report import text
-from tfx_bridge.report.folder import Json
-from tfx_bridge.report.reading.values import Key, slice_of, value_fields
+from tfx_bridge.report.reading.tfma_values import Key, slice_of, value_fields
+from tfx_bridge.storage.formats import Json
 
 # Stands in for the metrics of a slice below `min_slice_size`, or beside those with no interval.
 _ERROR_KEY = "__ERROR__"

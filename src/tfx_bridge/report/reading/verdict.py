@@ -9,11 +9,12 @@ import math
 from typing import Any, NamedTuple
 
 from tfx_bridge.report import text
-from tfx_bridge.report.folder import Json, strict
+from tfx_bridge.report.folder import strict
+from tfx_bridge.report.reading.declared_thresholds import Rule, Scope, declared_thresholds
 from tfx_bridge.report.reading.slices import Slices, name_of
-from tfx_bridge.report.reading.thresholds import Rule, Scope, declared_thresholds
-from tfx_bridge.report.reading.values import Key, number_fields, optional, slice_of
+from tfx_bridge.report.reading.tfma_values import Key, number_fields, optional, slice_of
 from tfx_bridge.report.results import number_of
+from tfx_bridge.storage.formats import Json
 
 
 @dataclasses.dataclass

@@ -1,0 +1,1 @@
+"""Choosing a demo pipeline, running it in its folder, and summing it up."""

@@ -1,0 +1,1 @@
+"""What the demos share: reading users' files, the splits, and the common nodes."""

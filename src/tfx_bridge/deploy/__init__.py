@@ -1,0 +1,1 @@
+"""Running elsewhere: Vertex AI, Kubeflow and Beam's remote workers."""

@@ -1,0 +1,94 @@
+"""Makes the `Job` of an Evaluator component from its artifacts and execution properties."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from google.protobuf import json_format
+
+from tfx_bridge import storage
+from tfx_bridge.bundle import Bundle
+from tfx_bridge.compat import evaluator as compat
+from tfx_bridge.compat.analysis import config_pb2
+from tfx_bridge.compat.components import Artifacts, load_user_function, single
+from tfx_bridge.compat.examples import get_payload_format_string
+from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.evaluation.job import Job, ModelFiles
+from tfx_bridge.examples.source import FORMATS, ExampleSource
+from tfx_bridge.labels import labels_from_json
+from tfx_bridge.storage import layout
+
+_HOOKS = ("custom_eval_shared_model", "custom_extractors")
+_LIMITS = ("max_batch_bytes", "max_fallback_seconds")
+
+
+def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
+    model, baseline, graph, schema, bundle_artifact = (
+        single(inputs, name)
+        for name in ("model", "baseline_model", "transform_graph", "schema", "bundle")
+    )
+    bundle = Bundle.load(bundle_artifact.uri) if bundle_artifact else None
+    labels = labels_from_json(properties.get("label_transform"))
+    labels = labels or (bundle.label_transforms if bundle else ())
+    if not labels:
+        raise BridgeError(
+            "The bundle has no label. Give the Bridge or the Evaluator label_transform=."
+        )
+    if not properties.get("eval_config"):
+        raise BridgeError("With a bundle or a label transform, the Evaluator needs eval_config.")
+
+    splits = list(dict.fromkeys(json.loads(properties.get("example_splits") or "null") or ["eval"]))
+    examples = inputs.get("examples")
+    if examples:
+        sources = {split: _split_source(examples, split) for split in splits}
+    elif bundle and "examples" not in inputs:
+        sources = {split: ExampleSource(bundle.files(split)) for split in splits}
+    else:
+        raise BridgeError("The Evaluator's examples input is empty.")
+    are_bundles = bundle and {each.uri for each in examples or ()} <= set(bundle.examples_uris)
+    options: dict[str, Any] = {name: _hook(properties, name) for name in _HOOKS}
+    options.update({name: int(properties[name]) for name in _LIMITS if properties.get(name)})
+    return Job(
+        eval_config=json_format.Parse(
+            properties["eval_config"], config_pb2.EvalConfig(), ignore_unknown_fields=True
+        ),
+        labels=labels,
+        splits=sources,
+        output_uri=output_uri,
+        model=ModelFiles.with_record(compat.serving_path(model)) if model else None,
+        baseline=ModelFiles.with_record(compat.serving_path(baseline)) if baseline else None,
+        transform_graph_uri=bundle.transform_graph_uri if bundle else graph and graph.uri,
+        are_transformed=True if are_bundles else None,
+        schema=compat.read_schema(schema) if schema else None,
+        **options,
+    )
+
+
+def _split_source(examples: list[Any], split: str) -> ExampleSource:
+    files, formats = [], sorted(set(map(get_payload_format_string, examples)))
+    if len(formats) > 1 or formats[0] not in FORMATS:
+        raise BridgeError(
+            f"A label transform needs examples that are all {' or all '.join(FORMATS)}, but "
+            f"{', '.join(each.uri for each in examples)} holds {' and '.join(formats)}."
+        )
+    for artifact in examples:
+        if not storage.is_folder(artifact.uri):
+            raise BridgeError(f"The examples at {artifact.uri} are gone. Run their producer again.")
+        folders = storage.names_in(artifact.uri)
+        splits = [name.removeprefix(layout.SPLIT_PREFIX) for name in folders]
+        if split not in splits:
+            raise unknown_name("The split", split, f"splits of {artifact.uri}", splits)
+        files += storage.files_in(storage.join(artifact.uri, folders[splits.index(split)]))
+    return ExampleSource(files, FORMATS[formats[0]])
+
+
+def _hook(properties: dict, name: str) -> Callable[..., Any] | None:
+    if not (properties.get("module_path") or properties.get("module_file")):
+        return None
+    try:
+        return load_user_function(properties, name)
+    except AttributeError as error:
+        # Stock TFX also swallows the errors of a module that fails to import.
+        if error.name != name:
+            raise
+        return None

@@ -1,1 +1,0 @@
-"""Where labels and scores come from: records, transform graphs and model signatures."""

@@ -1,1 +1,0 @@
-"""Metrics over outcomes, and how an `EvalConfig` is turned into them."""

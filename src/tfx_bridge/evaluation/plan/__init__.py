@@ -1,0 +1,1 @@
+"""Checks a job against its examples, graph and models, before any inference."""

@@ -1,0 +1,1 @@
+"""Turns the metrics of an `EvalConfig` into the stand-ins that TFMA runs."""

@@ -1,0 +1,242 @@
+"""Rewrites the user's `EvalConfig` into the one that TFMA runs, and says what it will need."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from google.protobuf import json_format
+
+from tfx_bridge.compat import analysis
+from tfx_bridge.compat.analysis import config_pb2, metric_arguments
+from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.evaluation.plan.metrics import catalog, dense_path, fast_path, keras3, thresholds
+from tfx_bridge.labels import LabelTransform
+from tfx_bridge.metrics import ExampleCount, Level, Metric, Need
+
+# Parts of the class or module names of stock metrics that read scores as probabilities.
+_PROBABILITY_METRICS = ("binary", "confusion", "crossentropy", "cross_entropy", "calibration_plot")
+
+
+@dataclasses.dataclass
+class LabelNeeds:
+    """What the metrics of one label read, and whether one of them has `from_logits=True`."""
+
+    columns: Need = Need.NOTHING
+    says_logits: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class MetricPlan:
+    """The config that TFMA runs, each label's needs, and what takes the fast or the dense path."""
+
+    config: Any
+    needs: list[LabelNeeds]
+    fast: dict[Any, Metric]
+    dense_computations: list[Any]
+
+    @property
+    def only_output_name(self) -> str:
+        """The output that the metrics name, for a single label that names none."""
+        names = {name for spec in self.config.metrics_specs for name in spec.output_names}
+        if len(names) > 1:
+            raise BridgeError(
+                f"The metrics are for the outputs {sorted(names)}, but there is one label "
+                "transform. Give a list of them, each with its output_name."
+            )
+        return next(iter(names), "")
+
+    @property
+    def has_queries(self) -> bool:
+        return any(spec.query_key for spec in self.config.metrics_specs)
+
+    @property
+    def wants_features(self) -> bool:
+        asked = (computation.combiner.wants_features for computation in self.dense_computations)
+        return self.has_queries or any(asked)
+
+    @property
+    def wants_single_rows(self) -> bool:
+        """TFMA resamples, counts and groups elements, taking each for one example."""
+        options = self.config.options
+        resamples = options.compute_confidence_intervals.value
+        return resamples or options.min_slice_size.value > 1 or self.has_queries
+
+
+def plan_metrics(eval_config: Any, labels: Sequence[LabelTransform]) -> MetricPlan:
+    """Checks and rewrites the metrics of a config that has TFMA's defaults applied."""
+    config = config_pb2.EvalConfig()
+    config.CopyFrom(eval_config)
+    specs = [
+        _only(spec, metric, _output_names(spec, metric, labels))
+        for spec in eval_config.metrics_specs
+        for metric in spec.metrics
+    ]
+    if not specs:
+        raise BridgeError("The EvalConfig has no metric. Add one to metrics_specs.")
+    specs += _skipped_label_specs(eval_config, labels)
+    _check_model_names(config, specs)
+
+    needs = [LabelNeeds() for _ in labels]
+    for spec in specs:
+        _rewrite(spec, labels, needs)
+    specs += thresholds.named_thresholds_as_specs(eval_config, specs)
+    del config.metrics_specs[:]
+    config.metrics_specs.extend(specs)
+
+    computations = [(spec, _computations(spec, config)) for spec in specs]
+    _check_names_are_distinct(computations)
+    flat = [computation for _, each in computations for computation in each]
+    thresholds.check_thresholds(config, flat)
+    leaves = (each for each in dict.fromkeys(flat) if hasattr(each, "combiner"))
+    dense = [each for each in leaves if isinstance(each.combiner, dense_path.PositionByPosition)]
+    return MetricPlan(config, needs, fast_path.fast_metrics(flat), dense)
+
+
+def _only(spec: Any, metric: Any, output_names: Sequence[str]) -> Any:
+    """Returns `spec` with one metric and without its thresholds by name."""
+    single = config_pb2.MetricsSpec()
+    single.CopyFrom(spec)
+    for field in ("metrics", *thresholds.NAMED_THRESHOLD_FIELDS):
+        single.ClearField(field)
+    single.metrics.append(metric)
+    single.output_names[:] = output_names
+    return single
+
+
+def _output_names(spec: Any, metric: Any, labels: Sequence[LabelTransform]) -> list[str]:
+    known = [label.output_name for label in labels if label.output_name]
+    for name in spec.output_names:
+        if known and name not in known:
+            raise unknown_name("An output in metrics_specs", name, "labels' output names", known)
+    is_for_all = len(labels) == 1 or catalog.metric_class(metric) is ExampleCount
+    return list(spec.output_names) if spec.output_names or is_for_all else known
+
+
+def _skipped_label_specs(eval_config: Any, labels: Sequence[LabelTransform]) -> Iterator[Any]:
+    for label in labels:
+        if label.on_unknown == "skip":
+            yield config_pb2.MetricsSpec(
+                metrics=[config_pb2.MetricConfig(class_name="SkippedLabels")],
+                model_names=[spec.name for spec in eval_config.model_specs],
+                output_names=[label.output_name] if len(labels) > 1 else [],
+                example_weights=config_pb2.ExampleWeightOptions(unweighted=True),
+            )
+
+
+def _check_model_names(config: Any, specs: Sequence[Any]) -> None:
+    known = [spec.name for spec in config.model_specs]
+    for name in (name for spec in specs for name in spec.model_names if name not in known):
+        raise unknown_name("A model in metrics_specs", name, "model_specs", known)
+
+
+def _rewrite(spec: Any, labels: Sequence[LabelTransform], needs: Sequence[LabelNeeds]) -> None:
+    """Points the one metric of `spec` at its stand-in, and adds what it needs to `needs`."""
+    metric = spec.metrics[0]
+    arguments = metric_arguments(metric)
+    served = [
+        (label, label_needs)
+        for label, label_needs in zip(labels, needs, strict=True)
+        if len(labels) == 1 or label.output_name in spec.output_names
+    ]
+    for _, label_needs in served:
+        label_needs.says_logits |= bool(arguments.get("from_logits"))
+
+    found = catalog.metric_class(metric)
+    if found and not _is_left_to_stock(found, spec, [label for label, _ in served]):
+        name, recipe = catalog.describe(metric, found)
+        built, columns = catalog.build(**recipe), Need.NOTHING
+        for label, label_needs in served:
+            _check_fits(built, spec, label)
+            label_needs.columns |= built.needs_for(label.encoding)
+            columns |= built.needs_for(label.encoding)
+        catalog.stand_in(metric, fast_path.FastPath, name=name, metric=recipe, needs=columns.value)
+        return
+
+    instance = _instance(metric)
+    described = f"{type(instance).__module__}.{metric.class_name}".lower()
+    for label, label_needs in served:
+        if metric.class_name.startswith("Sparse") and label.encoding != "one_hot":
+            raise BridgeError(
+                f"{metric.class_name} takes one class id a position, but label {label.key!r} has "
+                f'encoding={label.encoding!r}. Use encoding="one_hot", or another metric.'
+            )
+        label_needs.columns |= Need.SCORES
+        if arguments.get("from_logits"):
+            label_needs.columns |= Need.LOGITS
+        if any(part in described for part in _PROBABILITY_METRICS):
+            label_needs.columns |= Need.PROBABILITIES
+        if "Categorical" in metric.class_name:
+            label_needs.columns |= Need.DISTRIBUTION
+    if not spec.query_key:
+        inner = _only(spec, metric, spec.output_names)
+        inner.ClearField("output_weights")
+        text = json_format.MessageToJson(inner, sort_keys=True, indent=None)
+        catalog.stand_in(metric, dense_path.DensePath, name=instance.name, spec=text)
+
+
+def _is_left_to_stock(found: type[Metric], spec: Any, labels: Sequence[LabelTransform]) -> bool:
+    if found in catalog.STOCK_COUNTS:
+        return bool(spec.query_key)
+    is_plain = not (_is_by_class(spec) or spec.query_key)
+    fits = is_plain and all(label.encoding == "one_hot" for label in labels)
+    return found in catalog.STOCK_CATEGORICAL and not fits
+
+
+def _is_by_class(spec: Any) -> bool:
+    return bool(spec.HasField("binarize") or spec.HasField("aggregate"))
+
+
+def _check_fits(metric: Metric, spec: Any, label: LabelTransform) -> None:
+    class_name, is_by_query = spec.metrics[0].class_name, metric.level is Level.QUERY
+    if is_by_query and not spec.query_key:
+        raise BridgeError(f"{class_name} is computed by query. Give its MetricsSpec a query_key.")
+    is_misplaced = _is_by_class(spec) or (spec.query_key and not is_by_query)
+    if is_misplaced and type(metric) not in catalog.STOCK_COUNTS:
+        others = "binarize or aggregate" if is_by_query else "binarize, aggregate or query_key"
+        raise BridgeError(f"{class_name} takes no {others}. Move it to a MetricsSpec of its own.")
+    if label.encoding == "multi_hot" and metric.needs_for(label.encoding) & Need.ONE_CLASS:
+        raise BridgeError(
+            f"{class_name} needs one class a position, but label {label.key!r} is multi_hot. "
+            "Use MacroF1, PerClassReport, Precision, Recall or AUC."
+        )
+
+
+def _instance(metric: Any) -> Any:
+    try:
+        return analysis.metric_instance(keras3.adapted(metric))
+    except (ValueError, TypeError, ImportError, AttributeError, NotImplementedError) as error:
+        raise BridgeError(
+            f"Metric {metric.class_name!r} cannot be built: {error} A class_name is one of "
+            f"TFMA's, one of Keras's, or one of {', '.join(catalog.BUILT_IN)}. Your own needs "
+            "module=, and must subclass the Metric of tfx_bridge.metrics, TFMA or Keras."
+        ) from error
+
+
+def _computations(spec: Any, config: Any) -> list[Any]:
+    try:
+        return analysis.metric_computations([spec], config)
+    except (ValueError, NotImplementedError) as error:
+        name = metric_arguments(spec.metrics[0]).get("name", spec.metrics[0].class_name)
+        raise BridgeError(f"Metric {name!r} cannot be computed: {error}") from error
+
+
+def _check_names_are_distinct(computations: Sequence[tuple[Any, list[Any]]]) -> None:
+    """TFMA would keep the first of two metrics with one key, and drop the other in silence."""
+    owners: dict[Any, Any] = {}
+    for spec, each in computations:
+        meaning = _meaning(spec.metrics[0])
+        for key in (key for computation in each for key in computation.keys):
+            if not key.name.startswith("_") and owners.setdefault(key, meaning) != meaning:
+                raise BridgeError(
+                    f"Two different metrics are both named {key.name!r}. Give each its own name, "
+                    """as in config='{"name": "top_3", "k": 3}'."""
+                )
+
+
+def _meaning(metric: Any) -> Any:
+    arguments = metric_arguments(metric)
+    if metric.class_name == fast_path.FastPath.__name__:
+        return arguments["metric"]
+    if metric.class_name == dense_path.DensePath.__name__:
+        metric = json_format.Parse(arguments["spec"], config_pb2.MetricsSpec()).metrics[0]
+    return metric.class_name, analysis.metric_instance(keras3.adapted(metric)).get_config()

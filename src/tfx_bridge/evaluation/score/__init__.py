@@ -1,0 +1,1 @@
+"""From a block of records to each head's outcomes, by slice."""

@@ -1,0 +1,1 @@
+"""Where labels and outputs come from: features, transform graphs and model signatures."""

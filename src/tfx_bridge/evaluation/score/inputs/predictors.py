@@ -1,0 +1,144 @@
+"""Where a model's scores come from: its signature, or features of the examples."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource, describe
+from tfx_bridge.evaluation.score.inputs.saved_model import Signature
+from tfx_bridge.evaluation.score.inputs.transform_graph import typed_names
+from tfx_bridge.examples.example_format import ExampleFormat, TypedName, Values
+from tfx_bridge.labels.reading import densify
+
+
+class Predictor(Protocol):
+    def inputs(self, features: Features) -> Mapping[str, Any]:
+        """Returns dense values with one row for each example, so that steps can be cut."""
+
+    def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Returns each output for one step."""
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredPredictions:
+    """Predictions that were computed earlier, and are the features `keys`."""
+
+    keys: Collection[str] = ()
+
+    def inputs(self, features: Features) -> Mapping[str, Any]:
+        return {key: densify(features.for_labels[key])[0] for key in self.keys}
+
+    def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        return {key: np.asarray(value) for key, value in inputs.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class _SignaturePredictor:
+    signature: Signature
+
+    def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        # Unlike Tensor.numpy(), asarray does not copy.
+        return {
+            name: np.asarray(output if isinstance(output, tf.Tensor) else densify(output)[0])
+            for name, output in self.signature.call(inputs).items()
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class _FedWithExamples(_SignaturePredictor):
+    """Passes the records on, or new ones that hold the transformed features `rewritten`."""
+
+    input_name: str
+    format: ExampleFormat
+    rewritten: Collection[TypedName] = ()
+
+    def inputs(self, features: Features) -> Mapping[str, Any]:
+        records = features.records
+        if self.rewritten:
+            records = tf.constant(list(map(self.format.record, _rows(features, self.rewritten))))
+        return {self.input_name: self.signature.fit_input(self.input_name, records)}
+
+
+@dataclasses.dataclass(frozen=True)
+class _FedWithTensors(_SignaturePredictor):
+    sources: Mapping[str, str]
+
+    def inputs(self, features: Features) -> Mapping[str, Any]:
+        takes_raw = self.signature.parsing.applies_transform
+        available = features.for_slices if takes_raw else features.for_labels
+        return {
+            name: self.signature.fit_input(name, available[source])
+            for name, source in self.sources.items()
+        }
+
+
+def bind(signature: Signature, source: FeatureSource, sample: Features) -> Predictor:
+    """Works out how to feed `signature`, and refuses examples of the wrong side of Transform."""
+    input_name = signature.examples_input(sample.for_labels)
+    if input_name is None:
+        names = signature.input_specs
+        sources = {name: signature.require_feature(name, sample.for_labels) for name in names}
+        _check_not_transformed_twice(signature, source, sources.values())
+        predictor = _FedWithTensors(signature, sources)
+        predictor.inputs(sample)
+        return predictor
+
+    parsing = signature.parsing
+    missing = parsing.features - source.stored_names
+    if missing and source.graph and source.is_raw and not parsing.applies_transform:
+        transformed = typed_names(source.graph.transformed_schema)
+        if missing & transformed:
+            return _FedWithExamples(
+                signature, input_name, source.format, parsing.features & transformed
+            )
+    lacking = missing if missing == parsing.features else missing & parsing.required
+    if source.graph and not source.is_raw:
+        lacking |= missing & typed_names(source.graph.raw_schema)
+    if lacking:
+        raise _wrong_examples(signature, source, f"reads {describe(lacking)}, which they lack")
+    _check_not_transformed_twice(
+        signature, source, [name for name, _ in parsing.features - missing]
+    )
+    return _FedWithExamples(signature, input_name, source.format)
+
+
+def _check_not_transformed_twice(
+    signature: Signature, source: FeatureSource, names: Collection[str]
+) -> None:
+    if source.graph and not source.is_raw and signature.parsing.applies_transform:
+        changed = sorted(name for name in names if not source.graph.leaves_untouched(name))
+        if changed:
+            raise _wrong_examples(signature, source, f"would transform {changed} a second time")
+
+
+def _wrong_examples(signature: Signature, source: FeatureSource, problem: str) -> BridgeError:
+    are_transformed = source.graph and not source.is_raw
+    kind = "transformed examples" if are_transformed else "examples"
+    fix = "Pass the raw examples as examples=" if are_transformed else "Pass other examples"
+    return BridgeError(
+        f"Signature {signature.name!r} of {signature.model.path} cannot take these {kind}: it "
+        f"{problem}. {fix}, or set ModelSpec.signature_name to one that takes these. The model "
+        f"has {sorted(signature.model.functions)}."
+    )
+
+
+def _rows(features: Features, stored_as: Collection[TypedName]) -> list[dict[str, Values]]:
+    rows: list[dict[str, Values]] = [{} for _ in range(len(features.records))]
+    for name, dtype in stored_as:
+        tensor_name, _, part = name.partition("$")
+        if part not in ("", "ragged_values"):
+            raise BridgeError(
+                f"The signature parses the nested feature {tensor_name!r} from transformed "
+                "examples. Evaluate on those, or use a signature that takes raw ones."
+            )
+        values, present = map(np.asarray, densify(features.computed[tensor_name]))
+        values = values if dtype == "string" else values.astype(dtype)
+        for index, row in enumerate(rows):
+            row[name] = Values(
+                dtype, values[index : index + 1][present[index : index + 1]].tolist()
+            )
+    return rows

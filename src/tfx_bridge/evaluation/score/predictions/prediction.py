@@ -1,0 +1,40 @@
+"""`Prediction`: all that the Evaluator knows about one output of one model."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_bridge.evaluation.score.targets import Targets
+from tfx_bridge.labels import ResolvedLabelTransform
+from tfx_bridge.metrics.outcomes import Columns, Need
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction(abc.ABC):
+    """`needs` are those of all the label's metrics. `is_stored` means that a feature holds it."""
+
+    label: ResolvedLabelTransform
+    needs: Need
+    is_stored: bool = False
+
+    @property
+    def depth(self) -> int | None:
+        """The class count, unless only the model can tell."""
+        return None if self.label.depth_is_lower_bound else self.label.depth
+
+    @abc.abstractmethod
+    def check_shape(
+        self, targets: Targets, shape: tf.TensorShape, largest_id: Callable[[], int]
+    ) -> int | None:
+        """Refuses a declared shape that cannot fit. Returns the numbers a position, if known."""
+
+    @abc.abstractmethod
+    def align(self, targets: Targets, output: np.ndarray) -> tuple[Targets, np.ndarray]:
+        """Returns the targets, and the output with one row for each of their positions."""
+
+    @abc.abstractmethod
+    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Columns:
+        """Returns the needed columns for the rows `positions` of an aligned output."""

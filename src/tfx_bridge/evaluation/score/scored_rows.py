@@ -1,0 +1,45 @@
+"""The element that metrics receive: every head's outcomes on the same rows."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfx_bridge.metrics.outcomes import Outcomes
+
+EXTRACTS_KEY = "tfx_bridge_scored_rows"
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoredRows:
+    """Outcomes by model name, then output name. A model's only label has the output name "".
+
+    `row_extracts` has TFMA's extracts of each row, if a metric on the dense path asks for features.
+    """
+
+    outcomes: dict[str, dict[str, Outcomes]]
+    row_extracts: Sequence[dict[str, Any]] = ()
+
+    @property
+    def num_rows(self) -> int:
+        return self.head(next(iter(self.outcomes)), "").num_rows
+
+    def head(self, model_name: str, output_name: str) -> Outcomes:
+        """Metrics that name no output, such as ExampleCount, get the first one."""
+        outputs = self.outcomes[model_name]
+        return outputs.get(output_name) or next(iter(outputs.values()))
+
+    def take(self, rows: np.ndarray) -> "ScoredRows":
+        extracts = [self.row_extracts[row] for row in rows] if self.row_extracts else ()
+        return ScoredRows(self._map(lambda *head: self.head(*head).take(rows)), extracts)
+
+    @staticmethod
+    def concatenate(parts: Sequence["ScoredRows"]) -> "ScoredRows":
+        if len(parts) == 1:
+            return parts[0]
+        joined = parts[0]._map(lambda *head: Outcomes.concatenate([p.head(*head) for p in parts]))
+        return ScoredRows(joined, [row for part in parts for row in part.row_extracts])
+
+    def _map(self, make: Callable[[str, str], Outcomes]) -> dict[str, dict[str, Outcomes]]:
+        return {m: {name: make(m, name) for name in heads} for m, heads in self.outcomes.items()}

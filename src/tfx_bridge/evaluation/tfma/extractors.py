@@ -1,0 +1,97 @@
+"""Lets TFMA's extractors run the models, for `module_file` hooks and models of other types."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import tensorflow_model_analysis as tfma
+
+from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.evaluation.plan.job_plan import Plan
+from tfx_bridge.evaluation.plan.model_plan import choose_output
+from tfx_bridge.evaluation.score.heads import Head
+from tfx_bridge.evaluation.score.scorer import Extracted, Model
+
+_FEATURES = (tfma.FEATURES_KEY, tfma.constants.TRANSFORMED_FEATURES_KEY)
+_KEPT = (tfma.INPUT_KEY, tfma.SLICE_KEY_TYPES_KEY, *_FEATURES)
+
+
+def run_extractors(blocks: Any, plan: Plan) -> Any:
+    """Turns blocks of records into pairs of a block and what the extractors found for it."""
+    job = plan.job
+    reader = job.examples.format.tfxio(job.schema, tfma.ARROW_INPUT_COLUMN)
+    adapter_config = reader.TensorAdapterConfig() if job.schema else None
+    extractors = (job.custom_extractors or tfma.default_extractors)(
+        eval_shared_model=_shared_models(plan),
+        eval_config=plan.config,
+        tensor_adapter_config=adapter_config,
+    )
+    extracts = (
+        blocks
+        | "Unblock" >> beam.FlatMap(iter)
+        | "ToArrow" >> reader.BeamSource(batch_size=plan.step_rows)
+        | "ToExtracts" >> tfma.BatchedInputsToExtracts()
+    )
+    for extractor in extractors:
+        extracts |= extractor.stage_name >> extractor.ptransform
+    return (
+        extracts
+        | "Block" >> beam.BatchElements(plan.step_rows, plan.step_rows)
+        | "Collect" >> beam.FlatMap(_collect, models=plan.scorer.models)
+    )
+
+
+def _shared_models(plan: Plan) -> Any:
+    job = plan.job
+    load = job.custom_eval_shared_model or tfma.default_eval_shared_model
+    files = (
+        (spec, job.baseline if spec.is_baseline else job.model) for spec in plan.config.model_specs
+    )
+    models = [
+        load(
+            eval_saved_model_path=model.path,
+            model_name=spec.name,
+            eval_config=plan.config,
+            add_metrics_callbacks=None,
+        )
+        for spec, model in files
+        if model
+    ]
+    return models[0] if len(models) == 1 else models
+
+
+def _collect(
+    rows: Sequence[dict[str, Any]], models: Sequence[Model]
+) -> Iterator[tuple[list[bytes], Extracted]]:
+    for key in (tfma.INPUT_KEY, tfma.PREDICTIONS_KEY, tfma.SLICE_KEY_TYPES_KEY):
+        if key not in rows[0]:
+            raise unknown_name("What custom_extractors must leave", key, "extracts", rows[0])
+    heads = [(model, head) for model in models for head in model.heads]
+    found = [(row, [_find(row, *each, len(models) > 1) for each in heads]) for row in rows]
+    # Sequences from different batches are padded to different lengths.
+    for _, group in itertools.groupby(
+        found, lambda f: [np.shape(v) for pair in f[1] for v in pair]
+    ):
+        extracts, values = zip(*group, strict=True)
+        block = Extracted({}, {}, [{k: row[k] for k in _KEPT if k in row} for row in extracts])
+        for (model, head), pairs in zip(heads, zip(*values, strict=True), strict=True):
+            scores, weights = zip(*pairs, strict=True)
+            block.scores.setdefault(model.name, {})[head.output] = np.stack(scores)
+            if weights[0] is not None:
+                block.weights[model.name, head.name] = np.stack(weights)
+        yield [np.asarray(row[tfma.INPUT_KEY], object).item() for row in extracts], block
+
+
+def _find(row: dict[str, Any], model: Model, head: Head, by_model: bool) -> tuple[Any, Any]:
+    """Returns a head's scores and weight in one row's extracts."""
+    scores, weight = row[tfma.PREDICTIONS_KEY], row.get(tfma.EXAMPLE_WEIGHTS_KEY)
+    scores = scores[model.name] if by_model else scores
+    if isinstance(scores, Mapping):
+        scores = scores[choose_output(head.output, scores, "the extractors' predictions")]
+    elif len(model.heads) > 1:
+        raise BridgeError("There are several labels, but the extractors give one prediction.")
+    for name in (model.name, head.name) if by_model else (head.name,):
+        weight = weight.get(name) if isinstance(weight, Mapping) else weight
+    return np.asarray(scores), None if np.asarray(weight).dtype == object else np.asarray(weight)

@@ -1,0 +1,51 @@
+"""What the readers of examples need from a file format."""
+
+import abc
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import tensorflow as tf
+
+# A feature's name and dtype, as a record stores it.
+TypedName = tuple[str, str]
+
+
+class Values(NamedTuple):
+    """One feature of one row. `dtype` is "string", "float32", "int64", or None if it is unset."""
+
+    dtype: str | None
+    values: Sequence[Any]
+
+
+class ExampleFormat(abc.ABC):
+    """List a new format in `source.FORMATS`. `payload_format` is TFX's name for it."""
+
+    payload_format: ClassVar[str]
+
+    @abc.abstractmethod
+    def compression(self, path: str) -> str:
+        """Returns what `records` must be told about this file."""
+
+    @abc.abstractmethod
+    def records(self, path: str | tf.Tensor, compression: str | tf.Tensor) -> tf.data.Dataset:
+        """Returns one file's records. Reading a damaged one raises `tf.errors.DataLossError`."""
+
+    @abc.abstractmethod
+    def parse(self, records: tf.Tensor, specs: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns a batch's columns, given `tf.io` feature specs. It also runs in a graph."""
+
+    @abc.abstractmethod
+    def row(self, record: bytes, names: Collection[str] | None = None) -> dict[str, Values]:
+        """Returns a record's features, or those of `names` that it has, without a schema."""
+
+    @abc.abstractmethod
+    def record(self, row: Mapping[str, Values]) -> bytes:
+        """Undoes `row`."""
+
+    @abc.abstractmethod
+    def to_arrow(self, records: Sequence[bytes]) -> Any:
+        """Returns a `pyarrow.RecordBatch`, for statistics."""
+
+    @abc.abstractmethod
+    def tfxio(self, schema: Any, record_column: str) -> Any:
+        """Returns the TFXIO that decodes a collection of records for TFMA's extractors."""

@@ -1,0 +1,157 @@
+"""Metrics by class. Their state grows with the classes seen, never with their square."""
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfx_bridge.errors import positive_integer
+from tfx_bridge.metrics.metric import Direction, Level, Metric, ratio
+from tfx_bridge.metrics.outcomes import Need, Outcomes
+from tfx_bridge.metrics.sparse_sums import SparseSums
+
+_ID_BITS = 32
+_MOST_PAIRS = 2**20
+
+
+class ClassTable(abc.ABC):
+    """A result by class id. The names are joined in just before it is written."""
+
+    @abc.abstractmethod
+    def named(self, class_names: Sequence[str]) -> dict[str, Any]:
+        """Returns the table as JSON values."""
+
+    def __sub__(self, other: "ClassTable") -> None:
+        """TFMA subtracts every metric across slices. A table has no such difference."""
+        return None
+
+
+@dataclasses.dataclass(frozen=True)
+class PerClassTable(ClassTable):
+    tallies: SparseSums
+
+    def named(self, class_names: Sequence[str]) -> dict[str, Any]:
+        rows = zip(self.tallies.keys.tolist(), self.tallies.values.tolist(), strict=True)
+        return {
+            _name(class_names, class_id): {
+                "id": class_id,
+                "precision": hits / predicted if predicted else None,
+                "recall": hits / support if support else None,
+                "f1": 2 * hits / (support + predicted),
+                "support": support,
+                "predicted": predicted,
+            }
+            for class_id, (support, predicted, hits) in rows
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class ConfusionTable(ClassTable):
+    pairs: list[tuple[int, int, float]]
+    undercount: float
+
+    def named(self, class_names: Sequence[str]) -> dict[str, Any]:
+        pairs = [
+            {
+                "actual": _name(class_names, actual),
+                "predicted": _name(class_names, predicted),
+                "count": count,
+            }
+            for actual, predicted, count in self.pairs
+        ]
+        return {"pairs": pairs, "undercount": self.undercount}
+
+
+class _ClassTallies(Metric[SparseSums]):
+    level, needs = Level.POSITION, Need.CLASSES
+
+    def needs_for(self, encoding: str) -> Need:
+        return Need.PROBABILITIES if encoding == "multi_hot" else self.needs
+
+    def empty(self) -> SparseSums:
+        return SparseSums.empty(3)
+
+    def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> SparseSums:
+        if Need.PREDICTED in outcomes.columns:
+            labelled = guessed = np.arange(len(weights))
+            actual, predicted, hit = outcomes.actual, outcomes.predicted, outcomes.correct
+        else:
+            truth = multi_hot(outcomes.label, outcomes.scores.shape[1]) > 0
+            chosen = outcomes.scores > 0.5
+            (labelled, actual), (guessed, predicted) = np.nonzero(truth), np.nonzero(chosen)
+            hit = chosen[labelled, actual]
+        return class_tallies(actual, weights[labelled], hit, predicted, weights[guessed])
+
+
+class MacroF1(_ClassTallies):
+    """The mean F1 over the classes that occur as a label or as a prediction."""
+
+    name, direction = "macro_f1", Direction.HIGHER_IS_BETTER
+
+    def compute(self, state: SparseSums) -> float:
+        support, predicted, hits = state.compact().values.T
+        return ratio((2 * hits / (support + predicted)).sum(), len(hits))
+
+
+class PerClassReport(_ClassTallies):
+    name, direction, is_number = "per_class_report", Direction.NEITHER, False
+
+    def compute(self, state: SparseSums) -> PerClassTable:
+        return PerClassTable(state.compact())
+
+
+@dataclasses.dataclass(frozen=True)
+class TopConfusions(Metric[SparseSums]):
+    """The `k` commonest pairs of a label and a wrong prediction."""
+
+    name, direction, is_number = "top_confusions", Direction.NEITHER, False
+    level, needs = Level.POSITION, Need.CLASSES
+    k: int = 20
+
+    def __post_init__(self) -> None:
+        positive_integer("k", self.k)
+
+    def empty(self) -> SparseSums:
+        return SparseSums.empty(1, _MOST_PAIRS)
+
+    def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> SparseSums:
+        wrong = ~outcomes.correct & (weights != 0)
+        pairs = (outcomes.actual << _ID_BITS) | outcomes.predicted
+        return SparseSums(pairs[wrong], weights[wrong, None], capacity=_MOST_PAIRS)
+
+    def compute(self, state: SparseSums) -> ConfusionTable:
+        state = state.compact()
+        top = np.argsort(-state.values[:, 0], kind="stable")[: self.k]
+        rows = zip(state.keys[top].tolist(), state.values[top, 0].tolist(), strict=True)
+        pairs = [(*divmod(key, 1 << _ID_BITS), count) for key, count in rows]
+        return ConfusionTable(pairs, state.undercount)
+
+
+def class_tallies(
+    actual: np.ndarray,
+    support: np.ndarray,
+    hit: np.ndarray,
+    predicted: np.ndarray,
+    votes: np.ndarray,
+) -> SparseSums:
+    """Sums by class the labels' weights (`support`), the predictions' (`votes`) and the hits'."""
+    values = np.zeros((len(actual) + len(predicted), 3))
+    values[: len(actual), 0] = support
+    values[len(actual) :, 1] = votes
+    values[: len(actual), 2] = support * hit
+    counts = values.any(axis=1)
+    return SparseSums(np.concatenate([actual, predicted])[counts], values[counts])
+
+
+def multi_hot(ids: np.ndarray, depth: int) -> np.ndarray:
+    """Expands `[positions, L]` ids, padded with -1, to float32 `[positions, depth]`."""
+    dense = np.zeros((len(ids), depth), np.float32)
+    positions, slots = np.nonzero(ids >= 0)
+    dense[positions, ids[positions, slots]] = 1
+    return dense
+
+
+def _name(class_names: Sequence[str], class_id: int) -> str:
+    return class_names[class_id] if 0 <= class_id < len(class_names) else str(class_id)

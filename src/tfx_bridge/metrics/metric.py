@@ -1,0 +1,114 @@
+"""`Metric`: what a metric declares, and the four steps that compute it."""
+
+import abc
+import enum
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.metrics.outcomes import Need, Outcomes
+
+State = TypeVar("State")
+
+
+class Direction(enum.IntEnum):
+    HIGHER_IS_BETTER = 1
+    LOWER_IS_BETTER = -1
+    NEITHER = 0
+
+
+class Level(enum.Enum):
+    """What a batch must keep together: nothing, each row's positions, or exactly one query."""
+
+    POSITION = enum.auto()
+    ROW = enum.auto()
+    QUERY = enum.auto()
+
+
+_DECLARED = {"name": str, "direction": Direction, "level": Level, "needs": Need}
+
+
+class Metric(abc.ABC, Generic[State]):
+    """State that merges in any order. The constructor takes the `MetricConfig`'s arguments.
+
+    Attributes:
+        name: Its name in the results, unless the config gives another.
+        needs: The columns of `Outcomes` that it reads.
+        is_count: It is a total, which gets no interval and is shown as a whole number.
+        is_number: False for a `ClassTable`, which takes no threshold.
+    """
+
+    name: ClassVar[str]
+    direction: ClassVar[Direction]
+    level: ClassVar[Level]
+    needs: ClassVar[Need]
+    is_count: ClassVar[bool] = False
+    is_number: ClassVar[bool] = True
+
+    def needs_for(self, encoding: str) -> Need:
+        """Override this if the needs depend on an argument, or on the label's encoding."""
+        return self.needs
+
+    @abc.abstractmethod
+    def empty(self) -> State:
+        """Returns the state of no rows."""
+
+    @abc.abstractmethod
+    def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> State:
+        """Returns the state of `outcomes`, whose positions have these float64 weights."""
+
+    def merge(self, first: State, second: State) -> State:
+        return first + second  # type: ignore[operator]
+
+    @abc.abstractmethod
+    def compute(self, state: State) -> Any:
+        """Returns the metric's value, which is NaN if nothing was counted."""
+
+
+class Mean(Metric[np.ndarray]):
+    """The weighted mean of one number a position."""
+
+    level = Level.POSITION
+
+    @abc.abstractmethod
+    def values(self, outcomes: Outcomes) -> np.ndarray:
+        """Returns one number for each position."""
+
+    def empty(self) -> np.ndarray:
+        return np.zeros(2)
+
+    def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> np.ndarray:
+        values = np.asarray(self.values(outcomes))
+        if values.shape != weights.shape:
+            raise BridgeError(
+                f"{type(self).__name__}.values gave the shape {values.shape}, and must give one "
+                f"number a position: {weights.shape}. Reduce the other axes."
+            )
+        # An infinite loss at weight 0 must not make the sum NaN.
+        return np.array([(np.where(weights != 0, values, 0.0) * weights).sum(), weights.sum()])
+
+    def compute(self, state: np.ndarray) -> float:
+        return ratio(state[0], state[1])
+
+
+class Count(Metric[float]):
+    """A plain total."""
+
+    direction, level, needs, is_count = Direction.NEITHER, Level.ROW, Need.NOTHING, True
+
+    def empty(self) -> float:
+        return 0.0
+
+    def compute(self, state: float) -> float:
+        return float(state)
+
+
+def ratio(numerator: float, denominator: float) -> float:
+    return float(numerator / denominator) if denominator else float("nan")
+
+
+def check_declarations(metric: Metric) -> None:
+    for attribute, kind in _DECLARED.items():
+        if not isinstance(getattr(metric, attribute, None), kind):
+            raise BridgeError(f"The class must declare `{attribute}`, as a {kind.__name__}.")

@@ -1,0 +1,127 @@
+"""What is kept of a model's scores: a few numbers for each counted position."""
+
+import dataclasses
+import enum
+import functools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tfx_bridge.errors import BridgeError
+
+_PER_ROW = ("counted", "masked", "skipped")
+_PER_POSITION = ("mask", "example_weight", "label")
+
+
+class Need(enum.Flag):
+    """What a metric reads: the columns of `Outcomes` of the same names. Combine them with `|`."""
+
+    NOTHING = 0
+    ACTUAL = enum.auto()  # The label's class.
+    PREDICTED = enum.auto()  # The first class with the highest score.
+    CONFIDENCE = enum.auto()  # That class's probability.
+    LOSS = enum.auto()  # The cross-entropy.
+    UNIFORM_LOSS = enum.auto()  # The cross-entropy against a uniform label.
+    OUTSCORED_BY = enum.auto()  # How many classes score strictly higher than the label.
+    RANK = enum.auto()  # The label's place from 1, with ties in id order.
+    SCORES = enum.auto()  # All of a position's outputs, with logits turned into probabilities.
+    LOGITS = enum.auto()  # All of them as the model gives them, which must be as logits.
+    # Not columns, but what `scores` are held to: being from 0 to 1, and adding up to 1.
+    UNIT_RANGE = enum.auto()
+    EXCLUSIVE = enum.auto()
+
+    CLASSES = ACTUAL | PREDICTED
+    PROBABILITIES = SCORES | UNIT_RANGE
+    DISTRIBUTION = SCORES | EXCLUSIVE
+    # All that takes a label of one class a position.
+    ONE_CLASS = CLASSES | CONFIDENCE | LOSS | UNIFORM_LOSS | OUTSCORED_BY | RANK
+
+
+Columns = dict[Need, np.ndarray]
+
+
+class _Column:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name, self._need = name, Need[name.upper()]
+
+    def __get__(self, outcomes: "Outcomes", owner: type) -> np.ndarray:
+        if outcomes is None:
+            return self
+        if self._need not in outcomes.columns:
+            raise BridgeError(f"outcomes.{self._name} is read, so add {self._need} to `needs`.")
+        return outcomes.columns[self._need]
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcomes:
+    """One head's results on some rows. Positions are in row order; all are counted ones.
+
+    Attributes:
+        counted, masked, skipped: For each row, how many of its positions are so.
+        mask: The mask's value, which is 1 unless a mask feature holds fractions.
+        example_weight: The example weight, or 1.
+        label: A class id; for multi-hot, ids padded with -1; for identity, the target values.
+    """
+
+    counted: np.ndarray
+    masked: np.ndarray
+    skipped: np.ndarray
+    mask: np.ndarray
+    example_weight: np.ndarray
+    label: np.ndarray
+    columns: Mapping[Need, np.ndarray]
+
+    actual = _Column()
+    predicted = _Column()
+    confidence = _Column()
+    loss = _Column()
+    uniform_loss = _Column()
+    outscored_by = _Column()
+    rank = _Column()
+    scores = _Column()
+    logits = _Column()
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.counted)
+
+    @property
+    def row(self) -> np.ndarray:
+        """The row of each position."""
+        return np.repeat(np.arange(self.num_rows), self.counted)
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.predicted == self.actual
+
+    def weights(self, example_weighted: bool) -> np.ndarray:
+        return self.mask * self.example_weight if example_weighted else self.mask
+
+    def only(self, needs: Need) -> "Outcomes":
+        """Hides the other columns, so that no metric works only in the company of another."""
+        kept = {need: column for need, column in self.columns.items() if need in needs}
+        return dataclasses.replace(self, columns=kept)
+
+    def take(self, rows: np.ndarray) -> "Outcomes":
+        """Returns the outcomes of the given rows, which are distinct and ascending."""
+        if len(rows) == self.num_rows:
+            return self
+        counted = self.counted[rows]
+        shift = self._row_ends[rows] - np.cumsum(counted)
+        positions = np.arange(counted.sum()) + np.repeat(shift, counted)
+        return Outcomes(
+            **{name: getattr(self, name)[rows] for name in _PER_ROW},
+            **{name: getattr(self, name)[positions] for name in _PER_POSITION},
+            columns={need: column[positions] for need, column in self.columns.items()},
+        )
+
+    @staticmethod
+    def concatenate(parts: Sequence["Outcomes"]) -> "Outcomes":
+        names, needs = (*_PER_ROW, *_PER_POSITION), parts[0].columns
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        columns = {need: np.concatenate([part.columns[need] for part in parts]) for need in needs}
+        return Outcomes(**arrays, columns=columns)
+
+    @functools.cached_property
+    def _row_ends(self) -> np.ndarray:
+        return np.cumsum(self.counted)

@@ -1,0 +1,98 @@
+"""The report as a whole, kept below its size limit."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tfx_bridge.compat.version import __version__
+from tfx_bridge.report import text
+from tfx_bridge.report.page.label_views import label_views
+from tfx_bridge.report.page.limits import Limits
+from tfx_bridge.report.page.metric_tables import Metrics, sort_key
+from tfx_bridge.report.page.rendering import render
+from tfx_bridge.report.results import Results, Series, number_of
+from tfx_bridge.storage.formats import Json
+
+MOST_BYTES = 1_900_000
+_NAMES_LISTED = 5
+
+
+def report_page(content: Json) -> str:
+    results, scale = Results(content), 1.0
+    while True:
+        page = render("report", **_values(results, Limits(scale)))
+        excess = len(page.encode()) / MOST_BYTES
+        if excess <= 1 or scale < 0.001:
+            return page
+        scale *= min(0.75, 0.95 / excess)
+
+
+def notebook_fragment(content: Json) -> str:
+    """The verdict in plain HTML, which any viewer shows, and the whole report in a frame."""
+    results = Results(content)
+    return render(
+        "notebook_evaluation",
+        verdict=content["verdict"],
+        has_baseline=results.baseline is not None,
+        overall=Metrics(results).overall(Limits(0.1)),
+        page=report_page(content),
+    )
+
+
+def _values(results: Results, limits: Limits) -> dict[str, Any]:
+    content, metrics = results.content, Metrics(results)
+    checks = limits.take(content["verdict"]["checks"], "threshold", "thresholds")
+    values = {
+        "version": __version__,
+        "content": content,
+        "verdict": content["verdict"],
+        "checks": [(results.title(Series.of(check)), check) for check in checks],
+        "notes": limits.take(content["notes"], "note", "notes"),
+        "models": limits.take(content["models"], "model", "models"),
+        "rows": _rows(results),
+        "has_baseline": results.baseline is not None,
+        "overall": metrics.overall(limits),
+        "slices": metrics.slice_table(limits, crossed=False),
+        "cross_slices": metrics.slice_table(limits, crossed=True),
+        "labels": label_views(results, limits),
+        "other_values": metrics.other_values(limits),
+        "sort_key": sort_key,
+        "signed": text.change,
+    }
+    return values | {"left_out": [*limits.left_out, *_never_shown(results)]}
+
+
+def _rows(results: Results) -> float | None:
+    counts = [
+        number_of(entry)
+        for entry in results.overall.values()
+        if entry["name"] == "example_count" and not entry.get("weighted")
+    ]
+    return next((n for n in (results.content["rows"], *counts) if n is not None), None)
+
+
+def _never_shown(results: Results) -> Iterator[str]:
+    if hidden := [each.name for each in results.slices if each.hidden]:
+        yield (
+            f"{text.plural(len(hidden), 'slice')} below min_slice_size, for which nothing was "
+            f"stored: {_some(hidden)}"
+        )
+    if noted := [each for each in results.slices if each.note]:
+        yield (
+            f"Intervals for {text.plural(len(noted), 'slice')}: "
+            f"{_some([each.name for each in noted])} TFMA says: {text.name(noted[0].note, 300)}"
+        )
+    sliced = (entry for s in results.slices if not s.is_overall for entry in s.entries.values())
+    if any("kind" in entry for entry in sliced):
+        yield "Classes, arrays and matrices slice by slice. The page shows those over all rows."
+    if "plots" in results.content["other_outputs"]:
+        yield (
+            "TFMA's plots, apart from overall calibration and confusions between classes. "
+            "tfma.load_plots reads them."
+        )
+    if "attributions" in results.content["other_outputs"]:
+        yield "TFMA's attributions. tfma.load_attributions reads them."
+
+
+def _some(names: list[str]) -> str:
+    listed = "; ".join(map(text.name, names[:_NAMES_LISTED]))
+    return f"{listed}; and others." if len(names) > _NAMES_LISTED else f"{listed}."

@@ -1,0 +1,19 @@
+"""Paths and files, local or remote. Reading a local one imports no TensorFlow."""
+
+from tfx_bridge.storage.files import (
+    copy_folder,
+    exists,
+    files_in,
+    follow_move,
+    glob,
+    is_folder,
+    make_folder,
+    names_in,
+    read,
+    remove,
+    rename,
+    sha256,
+    size,
+    write,
+)
+from tfx_bridge.storage.paths import is_remote, join, location, name_of, only_artifact, parent

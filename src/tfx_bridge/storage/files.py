@@ -1,0 +1,117 @@
+"""Reads, lists and writes files."""
+
+import hashlib
+import os
+import types
+import uuid
+from typing import Any
+
+from tfx_bridge.storage.paths import is_remote, join, parent
+
+_PIECE_BYTES = 4 << 20
+# The part of `tf.io.gfile` that reads, without the seconds that TensorFlow takes to load.
+_LOCAL = types.SimpleNamespace(
+    GFile=open,
+    exists=os.path.exists,
+    isdir=os.path.isdir,
+    listdir=os.listdir,
+    stat=lambda path: types.SimpleNamespace(length=os.path.getsize(path)),
+)
+
+
+def exists(path: str) -> bool:
+    return bool(_reader(path).exists(path))
+
+
+def is_folder(path: str) -> bool:
+    return bool(_reader(path).isdir(path))
+
+
+def size(path: str) -> int | None:
+    """Returns the file's length in bytes, or None if it is not there."""
+    return int(_reader(path).stat(path).length) if exists(path) else None
+
+
+def names_in(folder: str) -> list[str]:
+    """Lists and never globs, so that a folder may be called `run[1]`."""
+    names = _reader(folder).listdir(folder) if is_folder(folder) else ()
+    return sorted(name.rstrip("/") for name in names)
+
+
+def files_in(folder: str) -> list[str]:
+    """Returns the paths of a folder's files, without the hidden ones."""
+    paths = (join(folder, name) for name in names_in(folder) if not name.startswith("."))
+    return [path for path in paths if not is_folder(path)]
+
+
+def glob(pattern: str) -> list[str]:
+    import tensorflow as tf
+
+    try:
+        return sorted(tf.io.gfile.glob(pattern))
+    except tf.errors.NotFoundError:
+        return []
+
+
+def read(path: str, most_bytes: int = -1) -> bytes:
+    with _reader(path).GFile(path, "rb") as file:
+        return bytes(file.read(most_bytes))
+
+
+def sha256(path: str) -> str:
+    digest = hashlib.sha256()
+    with _reader(path).GFile(path, "rb") as file:
+        while piece := file.read(_PIECE_BYTES):
+            digest.update(piece)
+    return digest.hexdigest()
+
+
+def write(path: str, content: bytes) -> None:
+    """Writes the whole file or none of it, and creates its folder."""
+    make_folder(parent(path))
+    # Beam may run a step twice at once, so each writer has a file of its own.
+    partial = f"{path}.{uuid.uuid4().hex}.partial"
+    with _gfile().GFile(partial, "wb") as file:
+        file.write(content)
+    rename(partial, path)
+
+
+def make_folder(path: str) -> None:
+    _gfile().makedirs(path)
+
+
+def rename(source: str, target: str) -> None:
+    _gfile().rename(source, target, overwrite=True)
+
+
+def remove(path: str) -> None:
+    """Removes a file or a whole folder, if it is there."""
+    if exists(path):
+        (_gfile().rmtree if is_folder(path) else _gfile().remove)(path)
+
+
+def copy_folder(source: str, target: str) -> None:
+    make_folder(target)
+    for name in names_in(source):
+        if is_folder(join(source, name)):
+            copy_folder(join(source, name), join(target, name))
+        else:
+            _gfile().copy(join(source, name), join(target, name), overwrite=True)
+
+
+def follow_move(path: str, old: str, new: str) -> str:
+    """Returns where `path` is, if it moved along with a folder that went from `old` to `new`."""
+    while old != new and old != parent(old) and not path.startswith(join(old, "")):
+        old, new = parent(old), parent(new)
+    moved = join(new, path.removeprefix(join(old, "")))
+    return moved if old not in (new, parent(old)) and exists(moved) else path
+
+
+def _reader(path: str) -> Any:
+    return _gfile() if is_remote(path) else _LOCAL
+
+
+def _gfile() -> Any:
+    import tensorflow as tf
+
+    return tf.io.gfile

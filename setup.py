@@ -68,7 +68,7 @@ setup(
             "import-linter<2.16",
             "mypy",
             "pytest",
-            "pytest-xdist",
+            "pytest-xdist>=3.8",
             "ruff",
             "types-protobuf",
             "types-PyYAML",

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,9 +7,24 @@ import pytest
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
+# TensorFlow and TFX hold millions of objects, and each full collection visits them all.
+gc.set_threshold(50_000)
+
+# Started first, so that both processes end at about the same time.
+SLOWEST_FOLDERS = ["pipelines", "deploy", "evaluation"]
+
+
+def folder_of(item):
+    return item.path.parent.relative_to(item.config.rootpath / "tests").as_posix()
+
 
 def pytest_itemcollected(item):
     # A folder's tests share costly pipeline runs, so they stay in one process.
-    item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
-    if item.path.parent.name == "contract":
+    item.add_marker(pytest.mark.xdist_group(folder_of(item)))
+    if folder_of(item) == "contract":
         item.add_marker("portable")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: folder_of(item) not in SLOWEST_FOLDERS)
+    gc.freeze()

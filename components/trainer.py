@@ -19,5 +19,6 @@ class Trainer(TakesNewInputs, tfx.components.Trainer):
         extra_inputs: Channels of any type by name; `run_fn` gets a list of artifacts for each.
     """
 
+    __init__ = TakesNewInputs.__init__  # Python 3.10 shows no inherited signature here.
     STOCK = tfx.components.Trainer
     EXECUTOR_SPEC = compat.ExecutorClassSpec(trainer.Executor)

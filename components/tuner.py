@@ -17,5 +17,6 @@ class Tuner(TakesNewInputs, tfx.components.Tuner):
         extra_inputs: Channels of any type by name; `tuner_fn` gets a list of artifacts for each.
     """
 
+    __init__ = TakesNewInputs.__init__  # Python 3.10 shows no inherited signature here.
     STOCK = tfx.components.Tuner
     EXECUTOR_SPEC = compat.ExecutorClassSpec(tuner.Executor)

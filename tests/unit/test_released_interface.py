@@ -22,6 +22,7 @@ STORED_NAMES = [
 ]
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize("line", LINES + STORED_NAMES)
 def test_the_name_is_there_and_takes_the_released_calls(line):
     module, names, released = re.fullmatch(r"([\w.]+):?([\w.]*)(?:\((.*)\))?", line).groups()

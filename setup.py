@@ -29,7 +29,7 @@ setup(
     packages=packages,
     package_data={"": ["py.typed", "*.pyi", "*.jinja", "*.css", "*.js"]},
     install_requires=[
-        "charset-normalizer>=3.4",
+        "chardet>=7.8,<8",
         "numpy>=1.23",
         "protobuf",
         "rich",

@@ -2,21 +2,18 @@
 
 import codecs
 import io
-import math
 import re
 import unicodedata
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from tfx_bridge.errors import BridgeError
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_LINE_CHARACTERS = 1_000_000
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-# On charset_normalizer's scale, Cyrillic read as Windows-1252 is past this, and French is not.
-_MOST_CHAOS = 1.5
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive, or an Excel or Word file",
     b"\xd0\xcf\x11\xe0": "an Excel or Word file",
@@ -29,33 +26,27 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1f\x7f]")
 # NUL padding, soft hyphens, zero-width spaces, and the marks that joining files leaves inside.
 _INVISIBLE = re.compile(r"[\x00\xad\u200b\ufeff]")
+# chardet would take padding, colour codes and DOS's end mark for signs of binary data.
+_NOT_TEXT = re.compile(rb"\x00{4}|\x1b(?:\[|\x00{3}|\x00)|\x1a$")
 _FIX = "Save it as UTF-8 text, or name the encoding of --text or --csv with --encoding."
 
 
 def decode(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     """Returns the file's text with `\\n` line ends, and a note if it was not read as UTF-8."""
     content = _read_bytes(path)
-    advice = ""
-    if encoding is None:
-        found = charset_normalizer.from_bytes(
-            content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-        )
-        # Its own first choice for some UTF-8 files is Windows-1252.
-        utf_8 = [
-            m for m in found if m.encoding == "utf_8" and b"\0" not in content.rstrip(b"\0\x1a")
-        ]
-        matches = utf_8 or [match for match in found if match.bom or match.chaos < _MOST_CHAOS]
-        if not matches:
-            raise BridgeError(f"{path} is binary, or not UTF-8, UTF-16 or Windows-1252. {_FIX}")
-        encoding = matches[0].encoding
-        advice = "" if matches[0].bom else " If its letters look wrong, set --encoding."
+    name = encoding or chardet.detect(
+        _NOT_TEXT.sub(b"", content), max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS
+    ).get("encoding")
+    if not name:
+        raise BridgeError(f"{path} is binary, or not UTF-8, UTF-16 or Windows-1252. {_FIX}")
     try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(content), name).read().removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
-        raise BridgeError(f"{path} cannot be read as {encoding}: {error}. {_FIX}") from None
-    name = codecs.lookup(encoding).name
-    note = f"{path} was read as {name}.{advice}"
-    return text, [] if name.startswith("utf-8") else [note]
+        raise BridgeError(f"{path} cannot be read as {name}: {error}. {_FIX}") from None
+    name = codecs.lookup(name).name
+    advice = "" if encoding else " If its letters look wrong, set --encoding."
+    is_utf_8 = name.startswith(("utf-8", "ascii"))
+    return text, [] if is_utf_8 else [f"{path} was read as {name}.{advice}"]
 
 
 def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:

@@ -30,6 +30,11 @@ SAVED_AS = {
     "decomposed accents": unicodedata.normalize("NFD", STORY).encode(),
     "no-break spaces": STORY.replace(" ", "\xa0").encode(),
     "colour codes and padding": f"\x1b[31m{STORY}\x1b[0m\0\0\x1a".encode(),
+    "windows-1252 with padding": STORY.encode("cp1252") + bytes(4000),
+    **{
+        f"{encoding} in colour": STORY.replace("\n", "\x1b[0m\n").encode(encoding)
+        for encoding in ("cp1252", "utf-16-le", "utf-16-be", "utf-32")
+    },
 }
 
 REFUSED = {
@@ -40,9 +45,11 @@ REFUSED = {
     "gzip": (gzip.compress(STORY.encode()), "gzip archive"),
     "random bytes": (random.Random(0).randbytes(5000), "binary"),
     "control characters": (bytes(range(1, 100)) * 50, "binary"),
-    "windows-1251": (("привет мир " * 500).encode("cp1251"), "not UTF-8.*--encoding"),
-    "mixed encodings": (STORY.encode() + "café".encode("cp1252"), "not UTF-8"),
-    "utf-16 cut short": (STORY.encode("utf-16")[:-1], "not UTF-8, UTF-16"),
+    "mixed encodings": (STORY.encode() + "café".encode("cp1252"), "cannot be read as utf-8"),
+    "shift jis": (("これは日本語です。\n" * 500).encode("shift_jis"), "cannot be read.*--encoding"),
+    "utf-8 cut short": (("déjà vu, café\n" * 500).encode()[:-2], "cannot be read as utf-8"),
+    "unmarked utf-16 that is valid utf-8": (("漢字\n" * 40).encode("utf-16-le"), "--encoding"),
+    "utf-16 cut short": (STORY.encode("utf-16")[:-1], "cannot be read as UTF-16"),
     "long line": (b"one\n" + b"a " * 500_001, "line 2: .* limit on line length is 1,000,000"),
 }
 
@@ -71,25 +78,54 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, case):
         read(tmp_path, content)
 
 
-def test_any_encoding_but_utf_8_is_named_and_the_option_settles_it(tmp_path):
-    text = samples.story().replace("café", "cafe").replace("crème brûlée", "Łódź")
-    guessed = read(tmp_path, text.encode("cp1250"))
+@pytest.mark.parametrize(("page", "word"), [(1250, "Łódź"), (1251, "привет"), (1253, "κόσμε")])
+def test_any_encoding_but_utf_8_is_named_and_the_option_settles_it(tmp_path, page, word):
+    text = samples.story().replace("café", "cafe").replace("crème brûlée", word)
+    content = text.encode(f"cp{page}")
+    guessed = read(tmp_path, content)
     assert re.search("was read as cp1252.*--encoding", *guessed.notes)
-    told, clean = (
-        read(tmp_path, text.encode("cp1250"), "Windows-1250"),
-        read(tmp_path, text.encode()),
-    )
+    told, clean = read(tmp_path, content, f"Windows-{page}"), read(tmp_path, text.encode())
     assert (told.records, clean.notes) == (clean.records, ())
-    assert told.notes[0].endswith("was read as cp1250.")
+    assert told.notes[0].endswith(f"was read as cp{page}.")
     for encoding in ("utf-8", "no-such", "hex"):
         with pytest.raises(BridgeError, match=f"cannot be read as {encoding}"):
-            read(tmp_path, text.encode("cp1250"), encoding)
+            read(tmp_path, content, encoding)
 
 
 @pytest.mark.parametrize("line", ["1;0.5;Ü", "€£¥,±§¶", "# coding: cp1252, é", "┌──┬──┐", "漢字"])
 def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path, line):
     (tmp_path / "text").write_text(f"{line}\n" * 40, encoding="utf-8")
     assert text_reader.read_text(tmp_path / "text") == (f"{line}\n" * 40, [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+def test_tables_dense_in_accents_and_symbols_come_back_as_written(tmp_path, encoding):
+    rng = random.Random(0)
+    cells = [
+        "hääyö",
+        "päätös",
+        "ÉTÉ",
+        "Þór",
+        "São",
+        "œuf",
+        "€",
+        "£5",
+        "½",
+        "m²",
+        "20°",
+        "—",
+        "“ok”",
+        "™",
+        "µm",
+        "yes",
+        "12",
+        "x",
+    ]
+    for _ in range(100):
+        some, separator = rng.sample(cells, rng.randint(3, 8)), rng.choice(",;\t ")
+        text = "".join(separator.join(rng.choices(some, k=3)) + "\n" for _ in range(30))
+        (tmp_path / "table").write_bytes(text.encode(encoding))
+        assert text_reader.read_text(tmp_path / "table")[0] == text
 
 
 def test_a_folder_and_a_file_past_the_size_limit_are_refused(tmp_path):

@@ -109,7 +109,9 @@ def test_a_second_run_uses_the_cache_and_the_baseline(first_demo, second_run):
     assert second_run["perplexity"] == pytest.approx(first_demo.summary["perplexity"])
     assert second_run["baseline_perplexity"] == pytest.approx(second_run["perplexity"])
     assert second_run["blessed"] is True
-    assert second_run["notes"] == [f"{first_demo.text} was read as utf-16."]
+    assert second_run["notes"] == [
+        f"{first_demo.text} was read as utf-16. If its letters look wrong, set --encoding."
+    ]
 
 
 def test_another_text_trains_anew_and_the_baseline_keeps_its_vocabulary(

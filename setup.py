@@ -40,6 +40,7 @@ setup(
             "tfx>=1.16,<1.22",
             "absl-py",
             "apache-beam",
+            "google-crc32c",
             "ipython",
             "ml-metadata",
             "tensorflow-data-validation",

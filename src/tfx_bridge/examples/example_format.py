@@ -1,7 +1,7 @@
 """What the readers of examples need from a file format."""
 
 import abc
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import tensorflow as tf
@@ -23,12 +23,16 @@ class ExampleFormat(abc.ABC):
     payload_format: ClassVar[str]
 
     @abc.abstractmethod
+    def read(self, path: str) -> Iterator[bytes]:
+        """Yields all of one file's records, or raises a BridgeError."""
+
+    @abc.abstractmethod
     def compression(self, path: str) -> str:
         """Returns what `records` must be told about this file."""
 
     @abc.abstractmethod
     def records(self, path: str | tf.Tensor, compression: str | tf.Tensor) -> tf.data.Dataset:
-        """Returns one file's records. Reading a damaged one raises `tf.errors.DataLossError`."""
+        """Returns one file's records in a graph, for files that `read` has found whole."""
 
     @abc.abstractmethod
     def parse(self, records: tf.Tensor, specs: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -13,6 +13,8 @@ from tfx_bridge.examples.example_format import ExampleFormat
 from tfx_bridge.examples.tf_example import TFExample
 
 FORMATS: dict[str, ExampleFormat] = {each.payload_format: each for each in [TFExample()]}
+
+BLOCK_BYTES = 8 << 20
 
 _SAMPLE_ROWS = 1000
 _SAMPLE_BYTES = 2**24
@@ -31,19 +33,15 @@ class ExampleSource:
     files: Sequence[str]
     format: ExampleFormat = FORMATS[TFExample.payload_format]
 
-    def blocks(self, rows: int) -> Iterator[list[bytes]]:
-        """Yields all records in order, at most `rows` at a time."""
+    def records(self) -> Iterator[bytes]:
+        """Yields all records in order."""
         for path in self.files:
             if not storage.exists(path):
                 raise BridgeError(f"The examples in {path} are gone. Run their producer again.")
-            try:
-                for block in self.format.records(path, self.format.compression(path)).batch(rows):
-                    yield block.numpy().tolist()
-            except tf.errors.DataLossError as error:
-                raise BridgeError(
-                    f"{path} is damaged, or is not a file of examples. Write it again: in a "
-                    "pipeline, run its producer with the cache off."
-                ) from error
+            yield from self.format.read(path)
+
+    def blocks(self, rows: int, max_bytes: int = BLOCK_BYTES) -> Iterator[list[bytes]]:
+        return in_blocks(self.records(), rows, max_bytes)
 
     def dataset(self, shuffle: bool, seed: int | None, files_at_once: int = 1) -> tf.data.Dataset:
         """Returns all records. `shuffle` takes the files in a new order on each pass."""
@@ -84,3 +82,18 @@ class ExampleSource:
             name: StoredFeature(dtypes[name], seen[0] if seen == seen[:1] * len(records) else None)
             for name, seen in lengths.items()
         }
+
+
+def in_blocks(records: Iterable[bytes], rows: int, max_bytes: int) -> Iterator[list[bytes]]:
+    """Cuts records into blocks that fit `max_bytes` even when padded to their longest record."""
+    block: list[bytes] = []
+    longest = 0
+    for record in records:
+        if len(record) > longest:
+            longest = len(record)
+        if block and (len(block) == rows or (len(block) + 1) * longest > max_bytes):
+            yield block
+            block, longest = [], len(record)
+        block.append(record)
+    if block:
+        yield block

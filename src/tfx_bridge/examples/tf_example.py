@@ -1,16 +1,15 @@
 """`tf.train.Example`s in TFRecord files, plain or gzipped."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.examples import tfrecord
 from tfx_bridge.examples.example_format import ExampleFormat, Values
 
-_GZIP_START = b"\x1f\x8b\x08"
 _DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
 _KINDS: dict[str | None, str] = {dtype: kind for kind, dtype in _DTYPES.items()}
 
@@ -18,8 +17,11 @@ _KINDS: dict[str | None, str] = {dtype: kind for kind, dtype in _DTYPES.items()}
 class TFExample(ExampleFormat):
     payload_format = "FORMAT_TF_EXAMPLE"
 
+    def read(self, path: str) -> Iterator[bytes]:
+        return tfrecord.read_records(path)
+
     def compression(self, path: str) -> str:
-        return "GZIP" if storage.read(path, len(_GZIP_START)) == _GZIP_START else ""
+        return "GZIP" if tfrecord.is_compressed(path) else ""
 
     def records(self, path: str | tf.Tensor, compression: str | tf.Tensor) -> tf.data.Dataset:
         return tf.data.TFRecordDataset(path, compression)

@@ -9,6 +9,7 @@ from tfx_bridge.storage.files import (
     is_folder,
     make_folder,
     names_in,
+    open_bytes,
     read,
     remove,
     rename,

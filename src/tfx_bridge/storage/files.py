@@ -53,14 +53,18 @@ def glob(pattern: str) -> list[str]:
         return []
 
 
+def open_bytes(path: str) -> Any:
+    return _reader(path).GFile(path, "rb")
+
+
 def read(path: str, most_bytes: int = -1) -> bytes:
-    with _reader(path).GFile(path, "rb") as file:
+    with open_bytes(path) as file:
         return bytes(file.read(most_bytes))
 
 
 def sha256(path: str) -> str:
     digest = hashlib.sha256()
-    with _reader(path).GFile(path, "rb") as file:
+    with open_bytes(path) as file:
         while piece := file.read(_PIECE_BYTES):
             digest.update(piece)
     return digest.hexdigest()

@@ -1,0 +1,63 @@
+"""Reads a TFRecord file whole, or refuses it.
+
+TensorFlow's readers end without an error on some cut gzip files, and allocate a record of any
+length before the caller can see it.
+"""
+
+import gzip
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import google_crc32c
+
+from tfx_bridge import storage
+from tfx_bridge.errors import BridgeError
+
+MAX_RECORD_BYTES = 256 << 20
+
+_LENGTH, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+
+
+def is_compressed(path: str) -> bool:
+    """A plain file starts with a length and its checksum. It may start as a gzip file does, too."""
+    header = storage.read(path, _LENGTH.size)
+    if not header and path.endswith(".gz"):
+        raise _damaged(path)
+    return header != b"" and header[8:] != _CHECKSUM.pack(_checksum(header[:8]))
+
+
+def read_records(path: str) -> Iterator[bytes]:
+    with storage.open_bytes(path) as file:
+        stream: Any = gzip.GzipFile(fileobj=file) if is_compressed(path) else None
+        read = io.BufferedReader(stream, 1 << 16).read if stream else file.read
+        try:
+            while header := read(_LENGTH.size):
+                length, checksum = _LENGTH.unpack(header)
+                if checksum != _checksum(header[:8]):
+                    raise _damaged(path)
+                if length > MAX_RECORD_BYTES:
+                    raise BridgeError(
+                        f"{path} has a record of {length:,} bytes, and the limit is "
+                        f"{MAX_RECORD_BYTES >> 20} MiB. Divide that example into smaller ones."
+                    )
+                record = read(length)
+                if _CHECKSUM.unpack(read(_CHECKSUM.size))[0] != _checksum(record):
+                    raise _damaged(path)
+                yield record
+        except (struct.error, EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise _damaged(path) from error
+
+
+def _checksum(content: bytes) -> int:
+    crc: int = google_crc32c.value(content)
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _damaged(path: str) -> BridgeError:
+    return BridgeError(
+        f"{path} is damaged or cut short, or is not a file of examples. Write it again: in a "
+        "pipeline, run its producer with the cache off."
+    )

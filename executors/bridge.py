@@ -13,6 +13,7 @@ from tfx_bridge.examples.grouping_note import load_grouping
 from tfx_bridge.executors.beam import BeamExecutor
 from tfx_bridge.labels import labels_from_json
 from tfx_bridge.storage.layout import splits_in
+from tfx_bridge.storage.shards import real_path
 
 
 class Executor(BeamExecutor):
@@ -47,9 +48,9 @@ def _sources(input_dict: Artifacts) -> Sources:
             "TransformedExampleBridge.from_latest_transform."
         )
     # Resolvers give no order, and the same folder may have been imported twice.
-    spans = {span.uri: span for span in map(_span, examples)}
+    spans = {real_path(span.uri): span for span in map(_span, examples)}
     return Sources(
-        spans=tuple(spans[uri] for uri in sorted(spans, key=lambda uri: (len(uri), uri))),
+        spans=tuple(sorted(spans.values(), key=lambda span: (len(span.uri), span.uri))),
         graph_uri=storage.location(graphs[0]),
         statistics_uri=storage.location(statistics[0]) if statistics else None,
     )

@@ -11,7 +11,7 @@ from tfx_bridge.examples import grouping_note
 from tfx_bridge.examples.grouping import group_rows
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.executors.beam import BeamExecutor
-from tfx_bridge.storage import layout
+from tfx_bridge.storage import layout, shards
 
 _PAYLOAD_FORMATS = ("FORMAT_TF_EXAMPLE", "FORMAT_TF_SEQUENCE_EXAMPLE")
 
@@ -23,7 +23,9 @@ class Executor(BeamExecutor):
         self._log_startup(input_dict, output_dict, exec_properties)
         keys = tuple(json.loads(exec_properties["keys"]))
         # The same folder may have been imported twice.
-        spans = {storage.location(span): span for span in input_dict.get("input_examples", [])}
+        given = input_dict.get("input_examples", [])
+        distinct = {shards.real_path(storage.location(span)): span for span in given}
+        spans = {storage.location(span): span for span in distinct.values()}
         payload_format, splits = _common_layout(list(spans.values()))
         sources = {split: _source(list(spans.values()), split) for split in splits}
         (output,) = output_dict["examples"]
@@ -71,12 +73,25 @@ def _common_layout(spans: list[Any]) -> tuple[str, list[str]]:
 
 def _source(spans: list[Any], split: str) -> ExampleSource:
     """A SequenceExample's context has the same place and layout as an Example's features."""
-    files = {
-        pattern: storage.glob(pattern) for pattern in compat.get_split_file_patterns(spans, split)
-    }
-    for pattern in (pattern for pattern, paths in files.items() if not paths):
-        raise BridgeError(f"Split {split!r} has no files at {pattern}. Generate it again.")
-    return ExampleSource([p for paths in files.values() for p in paths if not storage.is_folder(p)])
+    return ExampleSource([path for span in spans for path in _files(span, split)])
+
+
+def _files(span: Any, split: str) -> list[str]:
+    (pattern,) = compat.get_split_file_patterns([span], split)
+    folder = pattern.removesuffix("/*")
+    if storage.is_folder(folder):
+        paths, problem = storage.files_in(folder), shards.folder_problem(folder)
+    else:
+        # The artifact's own pattern, over files that anyone may have written.
+        paths = [path for path in storage.glob(pattern) if not storage.is_folder(path)]
+        folders = {storage.parent(path) for path in paths}
+        each = ([path for path in paths if storage.parent(path) == at] for at in sorted(folders))
+        problem = next(filter(None, map(shards.shard_problem, each)), None)
+    if problem or not paths:
+        raise BridgeError(
+            problem or f"Split {split!r} has no files at {pattern}. Generate it again."
+        )
+    return paths
 
 
 def _span_number(span: Any) -> int:

@@ -1,10 +1,11 @@
 import types
 
 import pytest
+import tensorflow as tf
 from tfx import v1 as tfx
 
 from tests.training.calls import calls
-from tests.training.support import LABEL_KINDS, USER_CODE, Workspace
+from tests.training.support import LABEL_KINDS, USER_CODE, Workspace, write_graph
 from tfx_bridge import Bundle, LabelTransform
 from tfx_bridge.components import Trainer, TransformedExampleBridge, Tuner
 
@@ -51,6 +52,17 @@ def main_run(tmp_path_factory):
         all_kinds=Bundle.load(outputs("AllKinds")["bundle"]),
         fn_args={name: calls[name][-1] for name in ("run_fn", "tuner_fn")},
     )
+
+
+@pytest.fixture(scope="session")
+def plain_graph(tmp_path_factory):
+    """A graph that passes on a number `row`, and the lists `y` and `text`."""
+    spec = {
+        "row": tf.io.FixedLenFeature([], tf.int64),
+        "y": tf.io.VarLenFeature(tf.int64),
+        "text": tf.io.VarLenFeature(tf.string),
+    }
+    return write_graph(tmp_path_factory.mktemp("plain") / "graph", spec)
 
 
 @pytest.fixture

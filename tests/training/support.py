@@ -4,10 +4,13 @@ import dataclasses
 import json
 from pathlib import Path
 
+import apache_beam as beam
 import ml_metadata as mlmd
 import tensorflow as tf
+import tensorflow_transform.beam as tft_beam
 from google.protobuf import text_format
 from ml_metadata.proto import metadata_store_pb2
+from tensorflow_transform import DatasetMetadata
 from tensorflow_transform.tf_metadata import schema_utils
 from tfx import v1 as tfx
 
@@ -80,6 +83,16 @@ def write_examples(folder, splits, shards=1):
             with tf.io.TFRecordWriter(str(path), "GZIP") as writer:
                 for row in rows[shard::shards]:
                     writer.write(serialize(row))
+    return folder
+
+
+def write_graph(folder, spec, preprocessing_fn=dict, rows=(), **context):
+    """Writes the transform graph of `preprocessing_fn`, with no pipeline around it."""
+    temp = tft_beam.Context(f"{folder}-temp", **context)
+    with beam.Pipeline("FnApiRunner") as pipeline, temp:
+        data = pipeline | beam.Create(rows), DatasetMetadata.from_feature_spec(spec)
+        graph = data | tft_beam.AnalyzeDataset(preprocessing_fn)
+        _ = graph | tft_beam.WriteTransformFn(str(folder))
     return folder
 
 

@@ -13,6 +13,8 @@ from tfx_bridge.report.folder import Folder
 from tfx_bridge.storage.formats import BUNDLE, METRICS
 
 _CLASSES_SHOWN = 10
+# With more ids than this beyond the vocabulary, only the classes that occur are listed.
+_MOST_IDS_LISTED = 2**18
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,14 +66,24 @@ def _bundle(bundle: Any) -> dict[str, Any]:
 
 
 def _label(bundle: Any) -> dict[str, Any]:
+    label = bundle.label_transform
     description = {
-        **bundle.label_transform.arguments(),
+        **label.arguments(),
         "positions": {split: bundle.num_positions(split) for split in bundle.splits},
         "unknown": {split: bundle.num_unknown(split) for split in bundle.splits},
+        "unlabelled": {split: bundle.num_unlabelled(split) for split in bundle.splits},
     }
     if bundle.has_classes:
-        description["class_names"] = bundle.class_names
-        description["counts"] = {s: bundle.label_counts(s).tolist() for s in bundle.splits}
+        ids, counts = bundle.occurring_classes()
+        if bundle.num_classes - len(label.tokens) > _MOST_IDS_LISTED:
+            description["class_ids"] = ids.tolist()
+            names = label.names_of(ids.tolist())
+        else:
+            names, counts = bundle.class_names, list(map(bundle.label_counts, bundle.splits))
+        description["num_classes"], description["class_names"] = bundle.num_classes, names
+        description["counts"] = {
+            s: each.tolist() for s, each in zip(bundle.splits, counts, strict=True)
+        }
     return description
 
 
@@ -95,12 +107,15 @@ def _bundle_text(bundle: dict[str, Any]) -> str:
 def _label_text(label: dict[str, Any]) -> str:
     names, counts = label.get("class_names", []), list(label.get("counts", {}).values())
     commonest = sorted(range(len(names)), key=lambda id_: -sum(split[id_] for split in counts))
+    depth, shown = label.get("num_classes", 0), commonest[:_CLASSES_SHOWN]
     title = f"label {label['key']} ({label['encoding']}"
     rows = [
-        [f"{title}, {len(names):,} classes)" if names else f"{title})", *label["positions"]],
+        [f"{title}, {depth:,} classes)" if depth else f"{title})", *label["positions"]],
         ["positions that count", *label["positions"].values()],
     ]
     if any(label["unknown"].values()):
         rows.append(["unknown, skipped", *label["unknown"].values()])
-    rows += [[f"  {names[i]}", *(split[i] for split in counts)] for i in commonest[:_CLASSES_SHOWN]]
-    return as_table(rows) + and_more(len(names) - _CLASSES_SHOWN)
+    if any(label["unlabelled"].values()):
+        rows.append(["rows without a label", *label["unlabelled"].values()])
+    rows += [[f"  {names[i]}", *(split[i] for split in counts)] for i in shown]
+    return as_table(rows) + and_more(depth - len(shown))

@@ -14,7 +14,6 @@ from tfx_bridge.bundle.statistics import parse_statistics, read_statistics
 from tfx_bridge.errors import BridgeError, unwrapped
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
-from tfx_bridge.labels.schema import feature_specs
 from tfx_bridge.proto import bundle_pb2
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import BUNDLE
@@ -33,15 +32,15 @@ def build_bundle(
     origin = provenance.check_provenance(sources)
     transform_output = tft.TFTransformOutput(sources.graph_uri)
     schema = transform_output.transformed_metadata.schema
-    specs = feature_specs(schema)
     shards = {split: sources.shards(split) for split in sources.splits}
+    # These rows only bring an error forward: the scan checks them all.
     for paths in shards.values():
         if sample := next(ExampleSource(list(paths), sources.format).blocks(_ROWS_CHECKED), None):
-            example_checks.check_sample(sources, sample, schema, specs)
+            example_checks.check_sample(sources, sample, schema)
     resolved = [resolve(label, schema, transform_output) for label in labels]
     given = read_statistics(sources.statistics_uri) if sources.statistics_uri else None
 
-    reader = scan.ShardReader(resolved, specs, sources.format)
+    reader = scan.ShardReader(sources, resolved, schema)
     summaries = _scan(shards, reader, bundle_uri, statistics_uri, make_beam_pipeline)
     statistics = {split: _whole_split(statistics_uri, split) for split in sources.splits}
     checks = [

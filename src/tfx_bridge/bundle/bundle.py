@@ -9,8 +9,12 @@ import numpy as np
 from google.protobuf import text_format
 
 from tfx_bridge import storage
+from tfx_bridge.bundle.classes import balancing_weights, occurring
+from tfx_bridge.bundle.files import SplitFiles, stale
+from tfx_bridge.bundle.seeds import Seeds
 from tfx_bridge.errors import BridgeError, positive_integer, unknown_name
 from tfx_bridge.labels import ResolvedLabelTransform
+from tfx_bridge.labels.arguments import check_depth
 from tfx_bridge.proto import bundle_pb2
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import BUNDLE
@@ -43,6 +47,7 @@ class Bundle:
         self.uri = uri
         self._manifest = manifest
         self._label_indices = tuple(range(len(manifest.labels)))
+        self._seeds = Seeds()
         self.splits = tuple(split.name for split in manifest.splits)
         self.train_splits: tuple[str, ...] = ("train",)
         self.label_transforms = tuple(
@@ -116,9 +121,14 @@ class Bundle:
     def label_counts(self, split: str) -> np.ndarray:
         """Returns how often each class occurs in a split. Ignored positions are left out."""
         stored = self._counts(split)
+        check_depth(self.label_transform.key, self.num_classes, "the bundle gives it")
         counts = np.zeros(self.num_classes, np.int64)
         counts[np.array(stored.ids, np.int64)] = stored.counts
         return counts
+
+    def occurring_classes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the ids that occur in any split, and their counts with a row for each split."""
+        return occurring(list(map(self._counts, self.splits)))
 
     def num_positions(self, split: str) -> int:
         """Returns how many positions count in a split: its real tokens, or its labelled rows."""
@@ -128,6 +138,11 @@ class Bundle:
         """Returns how many labels of a split `on_unknown="skip"` leaves out."""
         return self._counts(split).num_unknown
 
+    def num_unlabelled(self, split: str) -> int | None:
+        """Returns how many rows have no value for the label; None if the bundle does not say."""
+        counts = self._counts(split)
+        return counts.num_unlabelled if counts.HasField("num_unlabelled") else None
+
     def class_weights(self) -> np.ndarray:
         """Returns total / (classes present * count) on the train split, and 0 for absent ids."""
         if not set(self.train_splits) <= set(self.splits):
@@ -136,11 +151,7 @@ class Bundle:
                 f"{list(self.splits)}. Name it in train_args.splits, or with "
                 "bundle.with_train_splits(name)."
             )
-        counts = np.sum([self.label_counts(split) for split in self.train_splits], axis=0)
-        present = counts > 0
-        weights = np.zeros(len(counts))
-        weights[present] = counts.sum() / (present.sum() * counts[present])
-        return weights
+        return balancing_weights(np.sum(list(map(self.label_counts, self.train_splits)), axis=0))
 
     def for_output(self, output_name: str) -> "Bundle":
         """Returns this bundle with the label of one model output alone."""
@@ -190,26 +201,18 @@ class Bundle:
 
     def files(self, split: str) -> list[str]:
         """Returns a split's TFRecord files, having checked that they are the ones counted."""
-        counted = {}
-        for shard in self._split(split).shards:
-            folder = layout.split_folder(self.examples_uris[shard.span_index], split)
-            counted[storage.join(folder, shard.name)] = shard.size_bytes
-        for path, size_bytes in counted.items():
-            if (found := storage.size(path)) != size_bytes:
-                raise self._stale(path, "is gone" if found is None else "has changed")
-        return list(counted)
+        return self._files(split).counted()
 
     def file_patterns(self, split: str) -> list[str]:
-        """Returns a pattern for each span's files, as in `FnArgs.train_files`."""
-        self.files(split)
-        return [storage.join(layout.split_folder(uri, split), "*") for uri in self.examples_uris]
+        """Returns a pattern for each span, as in `FnArgs.train_files`, that matches `files`."""
+        return self._files(split).patterns()
 
-    def check_files(self) -> None:
-        """Raises a BridgeError if anything that the bundle points at is gone or has changed."""
+    def check_files(self, *, allow_added: bool = False) -> None:
+        """Raises a BridgeError if a file is gone, has changed, or was added to a split."""
         self._require(self.uri, layout.BUNDLE_SCHEMA)
         self._require(self.transform_graph_uri, layout.GRAPH_MODEL)
         for split in self.splits:
-            self.files(split)
+            self._files(split).check(allow_added)
 
     def dataset(
         self,
@@ -236,13 +239,15 @@ class Bundle:
                 function of one row's features.
             shuffle: Whether to shuffle, anew on each pass. By default, the train split only.
             class_weights: Whether to multiply each position's weight by its class's weight.
-            seed: Makes the shuffled order repeatable.
+            seed: Chooses the shuffled orders. Without one, too, workers agree on them.
             max_memory_bytes: With `batch_by`, the limit of `tfx_bridge.data.batch_by_key`.
         """
-        from tfx_bridge.bundle.dataset import SplitReader
+        from tfx_bridge.bundle.dataset import SplitReader, weights_by_output
 
         shuffle = split in self.train_splits if shuffle is None else shuffle
-        reader = SplitReader(self.files(split), self.schema, shuffle, seed)
+        seed = self._seeds.next(split) if shuffle and seed is None else seed
+        sizes = self._split(split).record_sizes
+        reader = SplitReader(self.files(split), self.schema, sizes, shuffle, seed)
         if batch_by is not None:
             # Each span is grouped by itself, so a key may come again in the next.
             grouped_by = self.grouped_by if len(self.examples_uris) == 1 else ()
@@ -251,8 +256,14 @@ class Bundle:
             records = reader.batches(batch_size, self.steps(split, batch_size))
         else:
             raise BridgeError("Bundle.dataset needs batch_size=, or batch_by= for whole groups.")
-        weights = self._weights_by_output() if class_weights else {}
-        return reader.parse(records, self.label_transforms, weights, one_hot=one_hot)
+        weights = weights_by_output(self.by_output()) if class_weights else {}
+        return reader.parse(
+            records,
+            batch_size if batch_by is None else None,
+            self.label_transforms,
+            weights,
+            one_hot=one_hot,
+        )
 
     def __repr__(self) -> str:
         rows = {split: self.num_examples(split) for split in self.splits}
@@ -264,17 +275,8 @@ class Bundle:
 
         return bundle_html(self)
 
-    def _weights_by_output(self) -> dict[str | None, np.ndarray]:
-        views = self.by_output()
-        weighable = [
-            v for v in views if v.label_transform.encoding != "multi_hot" and v.has_classes
-        ]
-        if not weighable:
-            raise BridgeError(
-                "class_weights=True needs a label with one class at each position: one_hot, or "
-                "identity with values 0 and 1."
-            )
-        return {view.label_transform.output_name: view.class_weights() for view in weighable}
+    def _files(self, split: str) -> SplitFiles:
+        return SplitFiles(self.uri, self.examples_uris, self._split(split))
 
     def _split(self, name: str) -> bundle_pb2.SplitSummary:
         if name not in self.splits:
@@ -289,11 +291,5 @@ class Bundle:
 
     def _require(self, *parts: str) -> str:
         if not storage.exists(path := storage.join(*parts)):
-            raise self._stale(path, "is gone")
+            raise stale(self.uri, path, "is gone")
         return path
-
-    def _stale(self, path: str, problem: str) -> BridgeError:
-        return BridgeError(
-            f"The bundle at {self.uri} points at {path}, which {problem}. Restore it, or run "
-            "Transform and the Bridge again with the cache off."
-        )

@@ -1,37 +1,55 @@
 """The tf.data pipeline behind `Bundle.dataset`: read, shuffle and batch bytes, then parse."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfx_bridge.bundle.record_sizes import RecordSizes
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.examples.source import ExampleSource
+from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
 from tfx_bridge.labels import LabelTransform, reading
 from tfx_bridge.labels.schema import feature_specs
+from tfx_bridge.proto import bundle_pb2
 
 _SHUFFLE_BUFFER_BYTES = 128 << 20
 _MOST_ROWS_SHUFFLED = 100_000
 _GROUPS_SHUFFLED = 256
 _FILES_READ_AT_ONCE = 8
 _ROWS_PARSED_AT_ONCE = 1024
+_MOST_BATCHES_AHEAD = 4
+_BYTES_AHEAD = 128 << 20
+# One stored byte can become an int64 with its sparse index.
+_GROWTH_ON_PARSING = 24
 
 
 class SplitReader:
     """Reads the files of one split, which `schema` describes."""
 
-    def __init__(self, files: Sequence[str], schema: Any, shuffle: bool, seed: int | None) -> None:
+    def __init__(
+        self,
+        files: Sequence[str],
+        schema: Any,
+        sizes: Iterable[bundle_pb2.RecordSize],
+        shuffle: bool,
+        seed: int | None,
+    ) -> None:
         self._source, self._specs = ExampleSource(files), feature_specs(schema)
         self._shuffle, self._seed = shuffle, seed
+        self._sizes = RecordSizes()
+        self._sizes.merge(sizes)
+        if not self._sizes.largest:
+            # The bundle is too old to have them.
+            self._sizes.add(map(len, self._source.records()))
 
     def batches(self, batch_size: int, steps: int) -> tf.data.Dataset:
         """Returns batches of records, whose number the dataset knows."""
         # Unshuffled rows keep the order of the files, on any machine.
-        width = _FILES_READ_AT_ONCE if self._shuffle else 1
+        width = self._sizes.rows_within(BLOCK_BYTES, _FILES_READ_AT_ONCE) if self._shuffle else 1
         records = self._source.dataset(self._shuffle, self._seed, width)
         if self._shuffle:
-            rows = self._source.rows_within(_SHUFFLE_BUFFER_BYTES, _MOST_ROWS_SHUFFLED)
+            rows = self._sizes.rows_within(_SHUFFLE_BUFFER_BYTES, _MOST_ROWS_SHUFFLED)
             records = records.shuffle(max(2, rows), self._seed)
         return records.batch(batch_size).apply(tf.data.experimental.assert_cardinality(steps))
 
@@ -55,7 +73,7 @@ class SplitReader:
 
         keyed = (
             self._source.dataset(self._shuffle, self._seed)
-            .batch(_ROWS_PARSED_AT_ONCE)
+            .batch(self._sizes.rows_within(BLOCK_BYTES, _ROWS_PARSED_AT_ONCE))
             .map(lambda records: (self._source.format.parse(records, specs), records))
             .unbatch()
             .map(lambda features, record: (key_of(_trimmed(features, specs)), record))
@@ -63,13 +81,18 @@ class SplitReader:
         limit: dict[str, Any] = {"max_memory_bytes": max_memory_bytes} if max_memory_bytes else {}
         groups = batch_by_key(keyed, lambda key, record: key, adjacent=adjacent, **limit)
         records = groups.map(lambda keys, records: records)
+        if not self._shuffle:
+            return records
         # Groups that are not streamed are in memory anyway.
-        held = _GROUPS_SHUFFLED if adjacent else _MOST_ROWS_SHUFFLED
-        return records.shuffle(held, self._seed) if self._shuffle else records
+        if not adjacent or self._sizes.total_bytes <= _SHUFFLE_BUFFER_BYTES:
+            return records.shuffle(_MOST_ROWS_SHUFFLED, self._seed)
+        places = records.map(_with_spacers).unbatch().shuffle(_GROUPS_SHUFFLED, self._seed)
+        return places.filter(lambda group: tf.size(group) > 0)
 
     def parse(
         self,
         records: tf.data.Dataset,
+        batch_size: int | None,
         labels: Sequence[LabelTransform],
         class_weights: Mapping[str | None, np.ndarray],
         *,
@@ -94,13 +117,44 @@ class SplitReader:
                 return features, *targets.values(), *weights.values()
             return (features, targets, weights) if labels else features
 
-        ahead = tf.data.AUTOTUNE
-        if not one_hot:
-            return records.map(to_element, num_parallel_calls=ahead).prefetch(ahead)
-        # A dense batch can take hundreds of megabytes, so only one is made ahead.
-        serial = tf.data.Options()
-        serial.experimental_optimization.map_parallelization = False
-        return records.prefetch(ahead).map(to_element).with_options(serial).prefetch(1)
+        options = tf.data.Options()
+        # By files, workers would get unequal numbers of batches, and with one file an error.
+        options.experimental_distribute.auto_shard_policy = (
+            tf.data.experimental.AutoShardPolicy.DATA
+        )
+        # Left to itself, tf.data fills up to half of the machine's memory with batches.
+        options.experimental_optimization.map_parallelization = False
+        options.experimental_optimization.inject_prefetch = False
+        # A dense batch can take hundreds of megabytes, and a group's size is not known.
+        ahead = self._batches_ahead(batch_size) if batch_size and not one_hot else 1
+        if ahead == 1:
+            return records.map(to_element).with_options(options).prefetch(1)
+        parsed = records.map(to_element, num_parallel_calls=ahead, deterministic=True)
+        return parsed.with_options(options).prefetch(ahead)
+
+    def _batches_ahead(self, batch_size: int) -> int:
+        # Padding makes every row of a batch as long as its longest.
+        batch_bytes = batch_size * max(1, self._sizes.largest) * _GROWTH_ON_PARSING
+        return max(1, min(_MOST_BATCHES_AHEAD, _BYTES_AHEAD // batch_bytes))
+
+
+def weights_by_output(views: Sequence[Any]) -> dict[str | None, np.ndarray]:
+    """Returns the class weights of those of `Bundle.by_output()` that have any."""
+    weighable = [v for v in views if v.label_transform.encoding != "multi_hot" and v.has_classes]
+    if not weighable:
+        raise BridgeError(
+            "class_weights=True needs a label with one class at each position: one_hot, or "
+            "identity with values 0 and 1."
+        )
+    return {view.label_transform.output_name: view.class_weights() for view in weighable}
+
+
+def _with_spacers(group: tf.Tensor) -> tf.RaggedTensor:
+    """Follows a large group with empty ones, so that it takes its bytes' share of the buffer."""
+    size = tf.reduce_sum(tf.cast(tf.strings.length(group), tf.int64))
+    spacers = size // (_SHUFFLE_BUFFER_BYTES // _GROUPS_SHUFFLED)
+    lengths = tf.pad([tf.size(group, tf.int64)], [[0, spacers]])
+    return tf.RaggedTensor.from_row_lengths(group, lengths, validate=False)
 
 
 def _key_specs(names: Sequence[str], specs: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Checks that the examples' content fits the transform graph and Transform's statistics."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,17 +8,23 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 
+from tfx_bridge import storage
 from tfx_bridge.bundle import provenance
 from tfx_bridge.bundle.sources import Sources
-from tfx_bridge.errors import tensorflow_message
+from tfx_bridge.errors import BridgeError, tensorflow_message
+from tfx_bridge.labels.schema import feature_specs
 from tfx_bridge.proto.bundle_pb2 import BundleCheck
+from tfx_bridge.storage import layout, shards
 
 _Statistics = statistics_pb2.FeatureNameStatistics
-_TYPE_NAMES = {
-    _Statistics.INT: "INT",
-    _Statistics.FLOAT: "FLOAT",
-    _Statistics.STRING: "BYTES",
-    _Statistics.BYTES: "BYTES",
+# The schema's name for each type of TensorFlow's and of Arrow's.
+_STORED_TYPES: dict[str | None, str] = {
+    "int64": "INT",
+    "float32": "FLOAT",
+    "float": "FLOAT",
+    "string": "BYTES",
+    "binary": "BYTES",
+    "large_binary": "BYTES",
 }
 _MOST_NAMES_SHOWN = 10
 # Transform sums the same values in another order.
@@ -33,23 +40,39 @@ class _Values(NamedTuple):
     maximum: float | None = None
 
 
-def check_sample(
-    sources: Sources, records: Sequence[bytes], schema: Any, specs: Mapping[str, Any]
-) -> None:
-    """Refuses a few records that do not fit the schema, before the whole pass is paid for."""
+def stored_types(schema: Any) -> dict[str, str]:
+    return {feature.name: schema_pb2.FeatureType.Name(feature.type) for feature in schema.feature}
+
+
+def decode(sources: Sources, records: Sequence[bytes], types: Mapping[str, str]) -> Any:
+    """Returns records as an Arrow batch, having checked their features' names and types."""
     try:
-        sources.format.parse(tf.constant(records), specs)
+        batch = sources.format.to_arrow(records)
+    except (RuntimeError, UnicodeDecodeError):
+        # The decoder fails on a record of another kind, and on rows that disagree on a type.
+        for row in map(sources.format.row, records):
+            found = {name: _STORED_TYPES.get(values.dtype) for name, values in row.items()}
+            _check_types(sources, found, types)
+        raise sources.mismatch("a record cannot be read as an example") from None
+    lists = {field.name: getattr(field.type, "value_type", None) for field in batch.schema}
+    _check_types(sources, {name: _STORED_TYPES.get(str(of)) for name, of in lists.items()}, types)
+    return batch
+
+
+def check_sample(sources: Sources, records: Sequence[bytes], schema: Any) -> None:
+    """Refuses a few records that do not fit the schema, before the whole pass is paid for."""
+    decode(sources, records, stored_types(schema))
+    try:
+        sources.format.parse(tf.constant(records), feature_specs(schema))
     except tf.errors.InvalidArgumentError as error:
         problem = f"the examples do not fit the graph's output schema ({tensorflow_message(error)})"
         raise sources.mismatch(problem) from error
-    _check_names(sources, set(sources.format.row(records[0])), schema)
 
 
 def check_schema(sources: Sources, schema: Any, splits: Mapping[str, Any]) -> BundleCheck:
-    """Checks every row's feature names, types, sizes and id ranges against the graph's schema."""
+    """Checks every row's sizes and id ranges against the schema. `decode` checked the rest."""
     for split, statistics in splits.items():
         features = _by_name(statistics)
-        _check_names(sources, set(features), schema)
         for feature in schema.feature:
             found = features.get(feature.name, _Statistics())
             for problem in _feature_problems(feature, found, statistics.num_examples):
@@ -74,11 +97,16 @@ def check_statistics(
     if not whole:
         return not_made("post_transform_stats have no slice with all the examples.")
     pooled, rows = whole[0], sum(split.num_examples for split in splits)
-    if same_run and pooled.num_examples < rows:
-        return not_made("post_transform_stats were computed on a sample.")
     if pooled.num_examples != rows:
         problem = f"the examples have {rows} rows and the statistics {pooled.num_examples}"
-        raise sources.mismatch(problem, statistics=True)
+        if not same_run or pooled.num_examples > rows:
+            raise sources.mismatch(problem, statistics=True)
+        # Transform can be told to sample, and records nowhere that it did.
+        _check_files_are_transforms(sources, problem)
+        return not_made(
+            f"post_transform_stats cover {pooled.num_examples} of these {rows} rows, and do not "
+            "say why. No shard is a stray or a copy."
+        )
 
     stored = {feature.name for feature in schema.feature}
     features = [_by_name(split) for split in splits]
@@ -97,19 +125,32 @@ def check_statistics(
     return BundleCheck(name="statistics", made=True, detail=detail)
 
 
-def _check_names(sources: Sources, names: set[str], schema: Any) -> None:
-    if extra := sorted(names - {feature.name for feature in schema.feature}):
+def _check_types(
+    sources: Sources, found: Mapping[str, str | None], types: Mapping[str, str]
+) -> None:
+    if extra := sorted(set(found) - set(types)):
         raise sources.mismatch(
             f"the examples have the features {extra[:_MOST_NAMES_SHOWN]}, which the graph does "
             "not produce, as raw examples would"
         )
+    for name, stored in found.items():
+        if stored not in (None, types[name]):
+            problem = f"feature {name!r} has type {stored}, but the graph gives {types[name]}"
+            raise sources.mismatch(problem)
+
+
+def _check_files_are_transforms(sources: Sources, problem: str) -> None:
+    """Refuses rows that the statistics lack, unless the files are as Transform wrote them."""
+    for span, split in itertools.product(sources.spans, sources.splits):
+        paths = storage.files_in(layout.split_folder(span.uri, split))
+        if copy := shards.copy_problem(paths):
+            raise BridgeError(copy)
+        if not shards.is_one_set(paths):
+            raise sources.mismatch(problem, statistics=True)
 
 
 def _feature_problems(feature: Any, found: Any, rows: int) -> Iterator[str]:
     common, values = _common(found), _values(found)
-    expected_type = schema_pb2.FeatureType.Name(feature.type)
-    if values.number and _TYPE_NAMES.get(found.type) != expected_type:
-        yield f"has type {_TYPE_NAMES.get(found.type)}, but the graph gives {expected_type}"
     size = math.prod(dim.size for dim in feature.shape.dim)
     if feature.HasField("shape") and size > 0 and rows:
         if common.num_non_missing < rows:

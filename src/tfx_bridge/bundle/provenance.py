@@ -4,7 +4,6 @@ An executor has no metadata store, and an artifact does not name its producer. B
 output's folder after its execution, and an importer keeps that URI.
 """
 
-import os
 import re
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from tfx_bridge import storage
 from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.proto import bundle_pb2
+from tfx_bridge.storage.shards import real_path
 
 _KEY = "(?P<key>transformed_examples|transform_graph|post_transform_stats|pre_transform_stats)"
 _SPAN = r"(?:/(?P<span>\d+))?"
@@ -80,7 +80,7 @@ def has_other_spans(sources: Sources) -> bool:
 
 def origin_of(uri: str) -> Origin | None:
     """Returns the Transform execution that a URI names, if it is laid out as TFX does it."""
-    path = uri if storage.is_remote(uri) else os.path.realpath(uri)
+    path = real_path(uri)
     for layout in _LAYOUTS:
         if match := layout.fullmatch(path):
             return Origin(match["node"], match["id"], match["key"], match["span"])

@@ -8,14 +8,23 @@ import tensorflow as tf
 import tensorflow_data_validation as tfdv
 
 from tfx_bridge import storage
+from tfx_bridge.bundle import example_checks
 from tfx_bridge.bundle.counting import LabelCounter, LabelTally
+from tfx_bridge.bundle.record_sizes import RecordSizes
+from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.errors import BridgeError, tensorflow_message
-from tfx_bridge.examples.example_format import ExampleFormat
-from tfx_bridge.examples.on_beam import file_blocks
+from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource, in_blocks
 from tfx_bridge.labels import LabelTransform
+from tfx_bridge.labels.schema import feature_specs
 from tfx_bridge.proto import bundle_pb2
 
 _SUMMARY = "summary"
+_BLOCK_ROWS = 2048
+# Small files are read together, since each block has a fixed cost in TensorFlow and in TFDV.
+_TASK_BYTES = 1 << 20
+
+# A file's path and its `ExampleShard`. Beam cannot pickle every protobuf version's classes.
+_Shard = tuple[str, bytes]
 
 
 @beam.ptransform_fn
@@ -27,11 +36,9 @@ def scan_split(
     summary_path: str,
 ) -> Any:
     """Reads each of a split's shards once; writes its statistics and its `SplitSummary`."""
-    # Messages travel as bytes: Beam cannot pickle every protobuf version's classes.
-    serialized = [(path, shard.SerializeToString()) for path, shard in shards.items()]
     read = (
         pipeline
-        | "Shards" >> beam.Create(serialized)
+        | "Shards" >> beam.Create(_tasks(shards))
         | "Read" >> beam.ParDo(reader).with_outputs(_SUMMARY, main="batches")
     )
     # Exact top values would hold every distinct string; Transform sketches them too.
@@ -50,42 +57,69 @@ def scan_split(
 
 
 class ShardReader(beam.DoFn):
-    """(path, ExampleShard) -> the shard's rows as Arrow batches, and its own `SplitSummary`."""
+    """Some shards -> their rows as Arrow batches, and their own `SplitSummary`."""
 
-    def __init__(
-        self, labels: Sequence[LabelTransform], specs: Mapping[str, Any], format: ExampleFormat
-    ) -> None:
-        self._labels, self._specs, self._format = labels, specs, format
+    def __init__(self, sources: Sources, labels: Sequence[LabelTransform], schema: Any) -> None:
+        self._sources, self._labels = sources, labels
+        self._specs, self._types = feature_specs(schema), example_checks.stored_types(schema)
 
     def setup(self) -> None:
-        self._counter = LabelCounter(self._labels, self._specs, self._format)
+        self._counter = LabelCounter(self._labels, self._specs, self._sources.format)
 
-    def process(self, element: tuple[str, bytes]) -> Iterator[Any]:
-        path, shard = element[0], bundle_pb2.ExampleShard.FromString(element[1])
-        tallies = [LabelTally() for _ in self._labels]
-        for records in file_blocks(path, self._format):
+    def process(self, task: list[_Shard]) -> Iterator[Any]:
+        shards = {path: bundle_pb2.ExampleShard.FromString(shard) for path, shard in task}
+        tallies, sizes = [LabelTally() for _ in self._labels], RecordSizes()
+        for records in in_blocks(self._records(shards), _BLOCK_ROWS, BLOCK_BYTES):
+            batch = example_checks.decode(self._sources, records, self._types)
             try:
-                tallies = list(
-                    map(LabelTally.plus, tallies, self._counter.count(tf.constant(records)))
-                )
+                counted = self._counter.count(records)
             except tf.errors.InvalidArgumentError as error:
+                where = task[0][0] + (" or a file after it" if len(task) > 1 else "")
                 problem = tensorflow_message(error)
-                raise BridgeError(f"Cannot read the labels in {path}: {problem}") from error
-            shard.num_examples += len(records)
-            yield self._format.to_arrow(records)
-        counts = [tally.to_proto() for tally in tallies]
-        summary = bundle_pb2.SplitSummary(shards=[shard], label_counts=counts)
-        yield beam.pvalue.TaggedOutput(_SUMMARY, summary.SerializeToString())
+                raise BridgeError(f"Cannot read the labels in {where}: {problem}") from error
+            tallies = list(map(LabelTally.plus, tallies, counted))
+            sizes.add(map(len, records))
+            yield batch
+        yield beam.pvalue.TaggedOutput(_SUMMARY, _summary(shards.values(), tallies, sizes))
+
+    def _records(self, shards: Mapping[str, bundle_pb2.ExampleShard]) -> Iterator[bytes]:
+        for path, shard in shards.items():
+            rows = 0
+            for record in ExampleSource([path], self._sources.format).records():
+                rows += 1
+                yield record
+            shard.num_examples = rows
+
+
+def _tasks(shards: Mapping[str, bundle_pb2.ExampleShard]) -> list[list[_Shard]]:
+    tasks: list[list[_Shard]] = []
+    held = 0
+    for path, shard in shards.items():
+        held += shard.size_bytes
+        if not tasks or held > _TASK_BYTES:
+            tasks.append([])
+            held = shard.size_bytes
+        tasks[-1].append((path, shard.SerializeToString()))
+    return tasks
 
 
 def _merge_summaries(summaries: Iterable[bytes]) -> bytes:
-    merged = bundle_pb2.SplitSummary()
+    shards: list[bundle_pb2.ExampleShard] = []
     tallies: dict[int, LabelTally] = {}
+    sizes = RecordSizes()
     for summary in map(bundle_pb2.SplitSummary.FromString, summaries):
-        merged.shards.extend(summary.shards)
-        for index, c in enumerate(summary.label_counts):
-            part = LabelTally.of(c.ids, c.counts, c.num_positions, c.num_unknown, c.is_continuous)
-            tallies[index] = tallies.get(index, LabelTally()).plus(part)
-    merged.shards.sort(key=lambda shard: (shard.span_index, shard.name))
-    merged.label_counts.extend(tally.to_proto() for tally in tallies.values())
-    return merged.SerializeToString()
+        shards += summary.shards
+        sizes.merge(summary.record_sizes)
+        for index, counts in enumerate(summary.label_counts):
+            tallies[index] = tallies.get(index, LabelTally()).plus(LabelTally.from_proto(counts))
+    return _summary(shards, tallies.values(), sizes)
+
+
+def _summary(
+    shards: Iterable[bundle_pb2.ExampleShard], tallies: Iterable[LabelTally], sizes: RecordSizes
+) -> bytes:
+    return bundle_pb2.SplitSummary(
+        shards=sorted(shards, key=lambda shard: (shard.span_index, shard.name)),
+        label_counts=[tally.to_proto() for tally in tallies],
+        record_sizes=sizes.to_protos(),
+    ).SerializeToString()

@@ -1,5 +1,6 @@
 """The outputs of Transform that a bundle is made from, and the files in them."""
 
+import collections
 import dataclasses
 
 from tfx_bridge import storage
@@ -8,6 +9,7 @@ from tfx_bridge.examples.example_format import ExampleFormat
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.proto import bundle_pb2
 from tfx_bridge.storage import layout
+from tfx_bridge.storage.shards import folder_problem
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +48,12 @@ class Sources:
                     f"Every span needs the same splits, but {self.spans[0].uri} has "
                     f"{sorted(self.splits)} and {span.uri} has {sorted(span.splits)}."
                 )
+        for uri, times in collections.Counter(self.original_uris).items():
+            if times > 1:
+                raise BridgeError(
+                    f"The rows of {uri} are in {times} of the transformed_examples, as they are "
+                    "or grouped. Give the Bridge only one of those."
+                )
 
     @property
     def splits(self) -> list[str]:
@@ -74,6 +82,8 @@ class Sources:
                     f"The transformed examples of split {split!r} are gone: {folder} has no "
                     "files. Run Transform again with the cache off."
                 )
+            if problem := folder_problem(folder):
+                raise BridgeError(problem)
             for path in paths:
                 shards[path] = bundle_pb2.ExampleShard(
                     span_index=index, name=storage.name_of(path), size_bytes=storage.size(path)

@@ -11,6 +11,18 @@ CHOICES = {"encoding": ("one_hot", "multi_hot", "identity"), "on_unknown": ("err
 _NAMES = ("key", "vocabulary", "mask_key", "raw_key", "output_name")
 _INTEGER_MINIMUMS = {"depth": 1, "id_offset": 0, "num_oov_buckets": 0, "ignore_id": -(2**63)}
 OPTIONAL = ("depth", "ignore_id", "from_logits", *_NAMES[1:])
+# Counts, weights and names are arrays of this length.
+MAX_DEPTH = 2**24
+
+
+def check_depth(key: str, depth: int, source: str) -> None:
+    """Refuses a depth past the limit. `source` is the words that lead up to the number."""
+    if depth > MAX_DEPTH:
+        raise BridgeError(
+            f"Label {key!r}: {source} {depth:,} classes, and the limit is {MAX_DEPTH:,}. Number "
+            "the classes from 0 in Transform, with tft.compute_and_apply_vocabulary (and its "
+            'top_k) or tft.hash_strings. For a quantity, set encoding="identity".'
+        )
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -41,6 +53,11 @@ class LabelArguments:
     def __post_init__(self) -> None:
         self._check_each_argument()
         self._check_combinations()
+        # A stored label that is past the limit must still open.
+        if not self.is_resolved:
+            check_depth(self.key, self.depth or 0, "depth= asks for")
+            around = self.id_offset + self.num_oov_buckets
+            check_depth(self.key, around, "id_offset and num_oov_buckets ask for")
 
     def __repr__(self) -> str:
         changed = (

@@ -1,13 +1,18 @@
 """Resolving a label against one Transform run: its depth, its vocabulary, its class names."""
 
+import copy
 import dataclasses
 import functools
 import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Final
 
 from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.labels.arguments import check_depth
 from tfx_bridge.labels.transform import LabelTransform
 from tfx_bridge.proto import label_transform_pb2
+
+_SIZES: Final = ("depth", "id_offset", "num_oov_buckets")
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
@@ -22,18 +27,23 @@ class ResolvedLabelTransform(LabelTransform):
     @functools.cached_property
     def class_names(self) -> tuple[str, ...]:
         """A distinct name for each id: its vocabulary entry, else its role or its number."""
+        depth = self.depth or self.vocabulary_depth
+        check_depth(self.key, depth, "it has")
+        return tuple(self.names_of(range(depth)))
+
+    def names_of(self, ids: Iterable[int]) -> list[str]:
+        """Returns the `class_names` of some ids, without making them all."""
         if self.vocabulary is None:
-            return tuple(str(index) for index in range(self.depth or 0))
-        entries = [token.decode("utf-8", "backslashreplace") for token in self.tokens]
-        taken = set(entries)
-        names = []
-        for index in range(self.depth or self.vocabulary_depth):
-            if 0 <= index - self.id_offset < len(entries):
-                names.append(entries[index - self.id_offset])
+            return list(map(str, ids))
+        taken, names = {token for token in self.tokens if token.startswith(b"<")}, []
+        for index in ids:
+            if 0 <= index - self.id_offset < len(self.tokens):
+                token = self.tokens[index - self.id_offset]
+                names.append(token.decode("utf-8", "backslashreplace"))
             else:
                 role = self._role_name(index)
-                names.append(f"{role} #{index}" if role in taken else role)
-        return tuple(names)
+                names.append(f"{role} #{index}" if role.encode() in taken else role)
+        return names
 
     @property
     def vocabulary_depth(self) -> int:
@@ -55,8 +65,15 @@ class ResolvedLabelTransform(LabelTransform):
     def from_resolved_proto(
         proto: label_transform_pb2.ResolvedLabelTransform,
     ) -> "ResolvedLabelTransform":
+        # The sizes go round `LabelTransform`, which would refuse stored ones past the limit.
+        sizes = {
+            field.name: value for field, value in proto.label.ListFields() if field.name in _SIZES
+        }
+        rest = copy.deepcopy(proto.label)
+        for name in _SIZES:
+            rest.ClearField(name)
         return ResolvedLabelTransform(
-            **LabelTransform.from_proto(proto.label).arguments(),
+            **LabelTransform.from_proto(rest).arguments() | sizes,
             tokens=tuple(proto.tokens),
             depth_is_lower_bound=proto.depth_is_lower_bound,
             frequencies_removed=proto.frequencies_removed,
@@ -84,7 +101,7 @@ def resolve(label: LabelTransform, schema: Any, transform_output: Any) -> Resolv
         transform_output: The `tft.TFTransformOutput`, or None if there was no Transform.
     """
     from tfx_bridge.labels.schema import feature_specs, schema_depth
-    from tfx_bridge.labels.vocabulary import read_entries, without_frequencies
+    from tfx_bridge.labels.vocabulary import read_tokens
 
     specs = feature_specs(schema)
     for argument in ("key", "mask_key"):
@@ -93,15 +110,16 @@ def resolve(label: LabelTransform, schema: Any, transform_output: Any) -> Resolv
             raise unknown_name(f"The label transform's {argument}", name, "features", specs)
     _check_feature_types(label, specs)
 
-    entries = () if label.vocabulary is None else read_entries(label, transform_output)
-    tokens = without_frequencies(entries)
+    tokens, counted = read_tokens(label, transform_output) if label.vocabulary else ((), False)
     resolved = ResolvedLabelTransform(
-        **label.arguments(), tokens=tokens, frequencies_removed=tokens != entries
+        **label.arguments(), tokens=tokens, frequencies_removed=counted
     )
     if label.vocabulary is None:
-        known_depth = label.encoding != "identity" and schema_depth(schema, label.key)
-        return resolved.with_depth(known_depth) if known_depth and not label.depth else resolved
+        depth = label.encoding != "identity" and not label.depth and schema_depth(schema, label.key)
+        check_depth(label.key, depth or 0, "its integer domain in the schema gives")
+        return resolved.with_depth(depth) if depth else resolved
     if label.depth is None:
+        check_depth(label.key, resolved.vocabulary_depth, "its vocabulary and other ids make")
         return resolved.with_depth(resolved.vocabulary_depth)
     if label.depth < resolved.vocabulary_depth and label.on_unknown == "error":
         raise BridgeError(

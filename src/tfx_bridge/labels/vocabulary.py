@@ -5,34 +5,49 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels.arguments import LabelArguments
+from tfx_bridge.labels.vocabulary_file import read_vocabulary
 
 _COUNTED_ENTRY = re.compile(rb"(\d+(?:\.\d+)?(?:e[-+]?\d+)?) (.+)", re.DOTALL)
+_WHOLE_LINE, _LINE_NUMBER = tf.lookup.TextFileIndex.WHOLE_LINE, tf.lookup.TextFileIndex.LINE_NUMBER
 
 
-def read_entries(label: LabelArguments, transform_output: Any) -> tuple[bytes, ...]:
+def read_tokens(label: LabelArguments, transform_output: Any) -> tuple[tuple[bytes, ...], bool]:
+    """Returns the vocabulary's entries by id, and whether frequencies were taken off them."""
     if transform_output is None:
         raise BridgeError(
             f"Label {label.key!r} names the vocabulary {label.vocabulary!r}, which lives in the "
             "transform graph. Pass bundle= or transform_graph=."
         )
-    try:
-        return tuple(transform_output.vocabulary_by_name(label.vocabulary))
-    except ValueError as error:
-        folders = tf.io.gfile.walk(transform_output.transform_savedmodel_dir)
-        assets = (files for path, _, files in folders if path.rstrip("/").endswith("/assets"))
-        names = [name.removesuffix(".tfrecord.gz") for name in next(assets, ())]
-        what = f"The vocabulary of label {label.key!r}"
-        raise unknown_name(what, str(label.vocabulary), "vocabularies", names) from error
+    entries, is_own, tables = read_vocabulary(label, transform_output)
+    by_line = {table for table in tables if table.value == _LINE_NUMBER}
+    if len(by_line) == 1:
+        ((column, _, delimiter),) = by_line
+        if column == _WHOLE_LINE:
+            return entries, False
+        if (column, delimiter) == (1, b" ") and not is_own:
+            return tuple(entry.partition(b" ")[2] for entry in entries), True
+        return tuple(entry.split(delimiter)[column] for entry in entries), False
+    if not is_own:
+        tokens = without_frequencies(entries)
+        return tokens, tokens != entries
+    if any(max(table.key, table.value) >= 0 for table in tables):
+        raise BridgeError(
+            f"The transform graph reads several columns of {label.vocabulary!r}, so the ids of "
+            f"label {label.key!r} need not be its line numbers. Write the file with one entry a "
+            "line, or leave vocabulary= out and give depth=."
+        )
+    return entries, False
 
 
 def without_frequencies(entries: tuple[bytes, ...]) -> tuple[bytes, ...]:
     """Removes the counts that `store_frequency=True` puts before each entry.
 
-    Transform does not record that option, so it is recognized by its result: every entry starts
-    with a number, the numbers never rise, and what follows them is distinct. Entries that only
-    look so ("4 doors", "2 wheels") still get the right ids: `lookup` tries both forms.
+    This is for a vocabulary that no text table of the graph reads, where nothing records that
+    option. It is recognized by its result: every entry starts with a number, the numbers never
+    rise, and what follows them is distinct. Entries that only look so ("4 doors", "2 wheels")
+    still get the right ids: `lookup` tries both forms.
     """
     matches = [match for match in map(_COUNTED_ENTRY.fullmatch, entries) if match]
     counts = [float(match[1]) for match in matches]

@@ -27,14 +27,24 @@ class BundleManifest(_message.Message):
     def __init__(self, format_version: _Optional[int] = ..., uri: _Optional[str] = ..., transform_graph_uri: _Optional[str] = ..., examples_uris: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[_label_transform_pb2.ResolvedLabelTransform, _Mapping]]] = ..., splits: _Optional[_Iterable[_Union[SplitSummary, _Mapping]]] = ..., checks: _Optional[_Iterable[_Union[BundleCheck, _Mapping]]] = ..., grouped_by: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SplitSummary(_message.Message):
-    __slots__ = ("name", "shards", "label_counts")
+    __slots__ = ("name", "shards", "label_counts", "record_sizes")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
     LABEL_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    RECORD_SIZES_FIELD_NUMBER: _ClassVar[int]
     name: str
     shards: _containers.RepeatedCompositeFieldContainer[ExampleShard]
     label_counts: _containers.RepeatedCompositeFieldContainer[LabelCounts]
-    def __init__(self, name: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ExampleShard, _Mapping]]] = ..., label_counts: _Optional[_Iterable[_Union[LabelCounts, _Mapping]]] = ...) -> None: ...
+    record_sizes: _containers.RepeatedCompositeFieldContainer[RecordSize]
+    def __init__(self, name: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ExampleShard, _Mapping]]] = ..., label_counts: _Optional[_Iterable[_Union[LabelCounts, _Mapping]]] = ..., record_sizes: _Optional[_Iterable[_Union[RecordSize, _Mapping]]] = ...) -> None: ...
+
+class RecordSize(_message.Message):
+    __slots__ = ("size_bytes", "num_examples")
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    NUM_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
+    size_bytes: int
+    num_examples: int
+    def __init__(self, size_bytes: _Optional[int] = ..., num_examples: _Optional[int] = ...) -> None: ...
 
 class ExampleShard(_message.Message):
     __slots__ = ("span_index", "name", "size_bytes", "num_examples")
@@ -49,18 +59,20 @@ class ExampleShard(_message.Message):
     def __init__(self, span_index: _Optional[int] = ..., name: _Optional[str] = ..., size_bytes: _Optional[int] = ..., num_examples: _Optional[int] = ...) -> None: ...
 
 class LabelCounts(_message.Message):
-    __slots__ = ("ids", "counts", "num_positions", "num_unknown", "is_continuous")
+    __slots__ = ("ids", "counts", "num_positions", "num_unknown", "is_continuous", "num_unlabelled")
     IDS_FIELD_NUMBER: _ClassVar[int]
     COUNTS_FIELD_NUMBER: _ClassVar[int]
     NUM_POSITIONS_FIELD_NUMBER: _ClassVar[int]
     NUM_UNKNOWN_FIELD_NUMBER: _ClassVar[int]
     IS_CONTINUOUS_FIELD_NUMBER: _ClassVar[int]
+    NUM_UNLABELLED_FIELD_NUMBER: _ClassVar[int]
     ids: _containers.RepeatedScalarFieldContainer[int]
     counts: _containers.RepeatedScalarFieldContainer[int]
     num_positions: int
     num_unknown: int
     is_continuous: bool
-    def __init__(self, ids: _Optional[_Iterable[int]] = ..., counts: _Optional[_Iterable[int]] = ..., num_positions: _Optional[int] = ..., num_unknown: _Optional[int] = ..., is_continuous: bool = ...) -> None: ...
+    num_unlabelled: int
+    def __init__(self, ids: _Optional[_Iterable[int]] = ..., counts: _Optional[_Iterable[int]] = ..., num_positions: _Optional[int] = ..., num_unknown: _Optional[int] = ..., is_continuous: bool = ..., num_unlabelled: _Optional[int] = ...) -> None: ...
 
 class BundleCheck(_message.Message):
     __slots__ = ("name", "made", "detail")

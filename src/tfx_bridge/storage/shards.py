@@ -3,13 +3,14 @@
 import collections
 import gzip
 import hashlib
+import os
 import re
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfx_bridge.storage import files
-from tfx_bridge.storage.paths import join, name_of, parent
+from tfx_bridge.storage.paths import is_remote, join, name_of, parent
 
 _NUMBERED = re.compile(r"(.*?)(\d+)-of-(\d+)(.*)", re.DOTALL)
 _GZIP_START = b"\x1f\x8b\x08"
@@ -48,6 +49,17 @@ def shard_problem(paths: Sequence[str], *, one_writer: bool = False) -> str | No
         or _stray(visible, sets, one_writer)
         or next(filter(None, problems), None)
     )
+
+
+def folder_problem(folder: str) -> str | None:
+    """Returns the `shard_problem` of a folder that one component wrote, hidden files and all."""
+    paths = (join(folder, name) for name in files.names_in(folder))
+    return shard_problem([path for path in paths if not files.is_folder(path)], one_writer=True)
+
+
+def real_path(path: str) -> str:
+    """Returns what is equal for two ways to name one file or folder."""
+    return path if is_remote(path) else os.path.realpath(path)
 
 
 def is_one_set(paths: Sequence[str]) -> bool:

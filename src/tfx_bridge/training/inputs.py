@@ -1,7 +1,7 @@
 """What a Trainer or Tuner is given beyond its stock inputs, and how its function sees it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from google.protobuf import json_format
@@ -13,6 +13,7 @@ from tfx_bridge.bundle.statistics import read_statistics
 from tfx_bridge.compat.components import Artifacts, ValueArtifact, single
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.storage import layout
+from tfx_bridge.storage.shards import real_path
 
 BUNDLE = "bundle"
 STATISTICS_INPUTS = ("post_transform_stats", "pre_transform_stats")
@@ -59,6 +60,9 @@ class TrainingInputs:
     def add_to(self, fn_args: Any) -> None:
         """Sets the attributes that `run_fn` and `tuner_fn` have in common."""
         fn_args.bundle = self.bundle
+        if self.bundle is not None:
+            fn_args.train_files = _counted_only(fn_args.train_files, self.bundle)
+            fn_args.eval_files = _counted_only(fn_args.eval_files, self.bundle)
         for key in STATISTICS_INPUTS:
             artifact = single(self._inputs, key)
             setattr(fn_args, key, None if artifact is None else read_statistics(artifact.uri))
@@ -81,7 +85,8 @@ class TrainingInputs:
         if artifact is None:
             return None
         bundle = Bundle.load(artifact.uri)
-        bundle.check_files()
+        # A file that was added since is no reason to stop: `add_to` keeps it out.
+        bundle.check_files(allow_added=True)
         graph = single(self._inputs, "transform_graph")
         if graph is not None and storage.location(graph) != bundle.transform_graph_uri:
             raise BridgeError(
@@ -105,6 +110,20 @@ class TrainingInputs:
         args = tfx.proto.TrainArgs() if argument == "train_args" else tfx.proto.EvalArgs()
         text = self._properties.get(argument) or "{}"
         return list(json_format.Parse(text, args, ignore_unknown_fields=True).splits)
+
+
+def _counted_only(patterns: Sequence[str], bundle: Bundle) -> list[str]:
+    """Narrows each of TFX's patterns that takes all of a folder of the bundle's."""
+    folders = {
+        real_path(layout.split_folder(uri, split)): (split, span)
+        for span, uri in enumerate(bundle.examples_uris)
+        for split in bundle.splits
+    }
+    narrowed = []
+    for pattern in patterns:
+        found = folders.get(real_path(storage.location(pattern.removesuffix("/*"))))
+        narrowed.append(bundle.file_patterns(found[0])[found[1]] if found else pattern)
+    return narrowed
 
 
 def _at(artifact_type: Any, uri: str) -> Any:

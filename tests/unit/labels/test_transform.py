@@ -40,6 +40,8 @@ def test_it_is_an_immutable_value():
         ({"depth": 0}, "depth"),
         ({"depth": 2.5}, "depth"),
         ({"depth": True}, "depth"),
+        ({"depth": 2**24 + 1}, "limit is 16,777,216"),
+        ({"vocabulary": "v", "num_oov_buckets": 10**9}, "limit is 16,777,216"),
         ({"shape": (2, -1)}, "shape"),
         ({"shape": 4}, "shape"),
         ({"id_offset": 1}, "vocabulary="),

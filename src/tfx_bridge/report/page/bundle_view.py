@@ -18,13 +18,12 @@ def _label(bundle: Any) -> dict[str, Any]:
     label = {"bundle": bundle, "transform": bundle.label_transform, "classes": [], "occurring": 0}
     if not bundle.has_classes:
         return label
-    counts = np.array([bundle.label_counts(split) for split in bundle.splits], np.int64, ndmin=2)
-    totals, names = counts.sum(axis=0), bundle.class_names
+    ids, counts = bundle.occurring_classes()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    occurring = int(np.count_nonzero(totals))
-    commonest = np.argsort(-totals, kind="stable")[: min(occurring, _CLASSES_SHOWN)]
+    commonest = np.argsort(-counts.sum(axis=0), kind="stable")[:_CLASSES_SHOWN]
+    names = bundle.label_transform.names_of(ids[commonest].tolist())
     classes = [
-        (names[index], list(zip(counts[:, index].tolist(), shares[:, index].tolist(), strict=True)))
-        for index in commonest
+        (name, list(zip(counts[:, index].tolist(), shares[:, index].tolist(), strict=True)))
+        for name, index in zip(names, commonest, strict=True)
     ]
-    return label | {"classes": classes, "occurring": occurring}
+    return label | {"classes": classes, "occurring": len(ids)}

@@ -4,11 +4,14 @@ Those executors build `FnArgs` themselves and have no hook. So they are told to 
 module's `tuner_fn`, and what it needs to call the user's travels in `custom_config`.
 """
 
+import functools
 import json
-from collections.abc import Mapping
+import traceback
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfx_bridge.compat import components as compat
+from tfx_bridge.errors import BridgeError
 from tfx_bridge.training.inputs import TrainingInputs
 
 _ORIGINAL_CALL = "tfx_bridge_original_call"
@@ -46,4 +49,29 @@ def tuner_fn(fn_args: Any) -> Any:
         # Older names that the stock Trainer fills and the stock Tuner does not.
         fn_args.transform_output = fn_args.transform_graph_path
         fn_args.schema_file = fn_args.schema_path
-    return compat.load_user_function(properties, "tuner_fn")(fn_args)
+    result = compat.load_user_function(properties, "tuner_fn")(fn_args)
+    import keras_tuner
+
+    if isinstance(result.tuner, keras_tuner.Tuner):
+        result.tuner.search = functools.partial(_search, result.tuner.search)
+    return result
+
+
+def _search(search: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Only rewords Keras Tuner's refusal, since a custom `run_trial` may take any model."""
+    import keras_tuner
+
+    try:
+        return search(*args, **kwargs)
+    except keras_tuner.errors.FatalTypeError as error:
+        # The message names only the model's own class, which may be the user's.
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        model_class = type(frame.f_locals.get("model"))
+        if not any(base.__module__.startswith("tf_keras.") for base in model_class.__mro__):
+            raise
+        raise BridgeError(
+            f"The Tuner's hypermodel built a legacy Keras 2 model (a tf_keras "
+            f"{model_class.__name__}), but Keras Tuner takes only Keras 3 models. Write "
+            "`import keras`, and build the model, its optimizer, loss and metrics from `keras`, "
+            "not from tf_keras or tf.keras, which TensorFlow Transform turns into Keras 2."
+        ) from error

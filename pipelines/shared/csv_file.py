@@ -37,6 +37,7 @@ class _Row(NamedTuple):
     """`width` is the number of cells up to the last one that is filled."""
 
     line: int
+    last_line: int
     cells: list[str]
     width: int
 
@@ -46,11 +47,22 @@ def read_table(path: Path, label: str, encoding: str | None = None) -> tuple[Tab
     text, notes = read_text(path, encoding)
     separator, header = _find_header(path, text, label)
     _check_names(path, header)
-    # Joining exports repeats the header.
-    body = (row for row in _rows(path, text, separator, header.line) if row.cells != header.cells)
-    rows = list(itertools.islice(body, MAX_ROWS + 1))
-    if len(rows) > MAX_ROWS:
-        raise BridgeError(f"{path} has more rows than the limit of {MAX_ROWS:,}. Use a sample.")
+    rows: list[_Row] = []
+    repeats: list[_Row] = []
+    for row in _rows(path, text, separator, header.line):
+        # Joining exports repeats the header.
+        (repeats if row.cells == header.cells else rows).append(row)
+        if len(rows) > MAX_ROWS:
+            raise BridgeError(f"{path} has more rows than the limit of {MAX_ROWS:,}. Use a sample.")
+    lines, label = text.split("\n"), _matches(label, header.cells)[0]
+    notes += _check_joined_lines(path, lines, separator, label, header, rows)
+    if any(line.strip(f" \t{separator}") for line in lines[: header.line - 1]):
+        notes.append(f"The header is on line {header.line}, and what is above it is left out.")
+    if len(repeats) > 1:
+        notes.append(
+            f"Repeats of the header are left out: {len(repeats) - 1:,}, "
+            f"the first on line {repeats[1].line}."
+        )
     while rows and _is_footer(rows[-1], rows):
         notes.append(f"Line {rows.pop().line} is a total or a footer, and is left out.")
     if not rows:
@@ -68,7 +80,7 @@ def read_table(path: Path, label: str, encoding: str | None = None) -> tuple[Tab
         if any(unnamed):
             notes.append(f"Column {index + 1} has no name, and is left out.")
     cells = cells[list(named)].rename(columns=named)
-    return Table(str(path), cells, _matches(label, header.cells)[0], separator), notes
+    return Table(str(path), cells, label, separator), notes
 
 
 def _rows(path: Path, text: str, separator: str, strict_from: int = 0) -> Iterator[_Row]:
@@ -82,13 +94,62 @@ def _rows(path: Path, text: str, separator: str, strict_from: int = 0) -> Iterat
         for cells in reader:
             cells = [" ".join(cell.split()) for cell in cells]
             if any(cells):
-                yield _Row(line, cells, max(at for at, cell in enumerate(cells, 1) if cell))
+                width = max(at for at, cell in enumerate(cells, 1) if cell)
+                yield _Row(line, first + reader.line_num - 1, cells, width)
             line = first + reader.line_num
     except csv.Error as error:
         raise BridgeError(
             f"{path}, line {line}: a quote is misplaced or never closed, or a cell is longer than "
             f'the limit ({error}). Inside a quoted cell, write a quote as "".'
         ) from None
+
+
+def _check_joined_lines(
+    path: Path, lines: Sequence[str], separator: str, label: str, header: _Row, rows: Sequence[_Row]
+) -> list[str]:
+    """Refuses a quoted cell that has swallowed rows, and gives a note on one that may have.
+
+    Two stray quotes are valid CSV. But a real row has its label on one line only, while each
+    swallowed line has a cell for every column, and a label or a ditto mark among them.
+    """
+    at = header.cells.index(label)
+    labels = {label, *(row.cells[at] for row in rows if at < len(row.cells))} - {""}
+    doubtful = []
+    for row in (row for row in (header, *rows) if row.last_line > row.line):
+        readings = [
+            [cells for cells in _splits(line, separator) if _fits(cells, header)]
+            for line in lines[row.line - 1 : row.last_line]
+        ]
+        with_label = sum(
+            any('"' in cells or cells[at].strip('" ') in labels for cells in ways)
+            for ways in readings
+        )
+        if with_label > 1:
+            raise BridgeError(
+                f"{path}, line {row.line}: a quote opens a cell that ends on line {row.last_line}, "
+                "and so swallows lines that are rows of their own. Write out what a ditto mark "
+                'stands for. Put quotes around a cell that holds a quote, and write that as "". '
+                "If it really is one cell, take out its line breaks."
+            )
+        if sum(map(bool, readings)) > 1:
+            doubtful.append(row)
+    return [
+        f"Lines {row.line} to {row.last_line} are read as one row, because a quoted cell spans "
+        f"them, though they look like several. Such rows: {len(doubtful):,}."
+        for row in doubtful[:1]
+    ]
+
+
+def _splits(line: str, separator: str) -> Iterator[list[str]]:
+    """A line's cells if every quote is only a character, and if only the unpaired ones are."""
+    mark = re.escape(separator)
+    quoted = rf'(?<![^{mark}]) *"(?:[^"]|"")*" *(?![^{mark}])'
+    for text in (line, re.sub(quoted, lambda cell: cell[0].replace(separator, " "), line)):
+        yield [" ".join(cell.split()) for cell in text.split(separator)]
+
+
+def _fits(cells: Sequence[str], header: _Row) -> bool:
+    return len(cells) >= header.width and not any(cells[len(header.cells) :])
 
 
 def _find_header(path: Path, text: str, label: str) -> tuple[str, _Row]:

@@ -17,8 +17,9 @@ _MARKS = {"point": (".", ","), "comma": (",", ".")}  # The decimal mark, then th
 _LARGEST_FLOAT32 = 3.4e38
 # A column with this few values, such as 0, 1, 2 and "3+", is a list of categories.
 _FEW_VALUES = 20
+_CURRENCIES = "$€£¥"
 # A currency sign anywhere, or a short word after the number.
-_UNIT = r" ?([$€£¥]) ?|(?<=\d) ?((?:[^\W\d_]|[°/]){1,8})$"
+_UNIT = rf" ?([{_CURRENCIES}]) ?|(?<=\d) ?((?:[^\W\d_]|[°/]){{1,8}})$"
 _PLAIN_FORMS = {0x2212: "-", **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}}
 
 
@@ -27,17 +28,21 @@ def numeric_columns(table: Table, decimal: str | None, notes: list[str]) -> dict
 
     Args:
         decimal: "point" or "comma". By default the table's own numbers must show which it is.
-        notes: Gets a line for each column that has numbers but is read as text.
+        notes: Gets a line for each column that has numbers but is read as text, and for each
+            in which only some numbers have a currency or percent sign.
     """
     columns = {}
     for name, cells in table.cells.drop(columns=table.label).items():
         cells = cells[~cells.str.fullmatch(MISSING)]
-        readings = _readings(cells.drop_duplicates())
+        readings, unit = _readings(cells.drop_duplicates())
         words = cells[cells.isin(readings.index[readings.isna().all(axis=1)])]
         if words.empty and not cells.empty:
             columns[name] = readings
+            notes += _note_on_signs(name, readings, unit)
         elif len(words) <= len(cells) / 10 and len(readings) > _FEW_VALUES:
-            problem = "is not a number, unlike the rest of its column. Correct or empty the cell."
+            kind = f"a number in {unit!r}" if unit else "a number"
+            kind = "a number without a unit" if not unit and _has_unit(words.iloc[0]) else kind
+            problem = f"is not {kind}, unlike the rest of its column. Correct or empty the cell."
             raise _error(table, name, words.iloc[0], problem)
         elif len(words) < len(cells) / 2:
             notes.append(
@@ -50,15 +55,43 @@ def numeric_columns(table: Table, decimal: str | None, notes: list[str]) -> dict
     }
 
 
-def _readings(cells: pd.Series) -> pd.DataFrame:
-    """Each distinct cell's value under each decimal mark, or NaN where it cannot be read so."""
+def _readings(cells: pd.Series) -> tuple[pd.DataFrame, str]:
+    """Each distinct cell's value under each decimal mark, or NaN, and the column's unit.
+
+    The unit is what most cells have. A cell in any other unit, or in none, has no value: beside
+    69k, 900 is neither 900 nor surely 0.9.
+    """
     text = pd.Series(cells.to_numpy(), cells.to_numpy(), dtype=object)
-    # "12 kg" is 12 if most cells have that unit. Another unit makes a cell a word.
     units = text.str.extract(_UNIT).fillna("").sum(axis=1)
-    is_usual = units.isin(units.value_counts().loc[lambda counts: counts > len(text) / 2].index)
-    text = text.mask(is_usual, text.str.replace(_UNIT, "", n=1, regex=True)).str.translate(
-        _PLAIN_FORMS
-    )
+    units = units.mask(text.str.translate(_PLAIN_FORMS).str.contains("%", regex=False), "%")
+    unit = next(iter(units.value_counts().loc[lambda counts: counts > len(text) / 2].index), "")
+    text = text.mask(units == unit, text.str.replace(_UNIT, "", n=1, regex=True))
+    values = _numbers(text.str.translate(_PLAIN_FORMS))
+    is_bare = units == ""
+    if unit in ("", "%"):
+        # 0.5 beside 45% is a share, but 50 may be a percentage that lacks its sign.
+        is_mixed = (values[is_bare] > 1).all(axis=1).any() and (units == "%").any()
+        is_odd = (units != unit) & is_mixed
+    else:
+        is_odd = (units != unit) & ~(is_bare & (unit in _CURRENCIES))
+    # Zero is zero in every unit.
+    return values.mask(is_odd & ~(is_bare & (values == 0).any(axis=1)), axis=0), unit
+
+
+def _has_unit(cell: str) -> bool:
+    return bool(re.search(rf"{_UNIT}|\d ?%$", cell))
+
+
+def _note_on_signs(name: str, readings: pd.DataFrame, unit: str) -> list[str]:
+    cells = readings.index[~(readings == 0).any(axis=1)]
+    has_sign = cells.str.contains(unit if unit not in ("", "%") else "%", regex=False)
+    if has_sign.all() or not has_sign.any():
+        return []
+    meaning = "in the same currency" if unit not in ("", "%") else "as a share of 1"
+    return [f"In column {name!r}, {cells[~has_sign][0]!r} has no sign, and is read {meaning}."]
+
+
+def _numbers(text: pd.Series) -> pd.DataFrame:
     plain = text.str.replace(r"^\((.+)\)$|^(.+)-$", r"\1\2", regex=True)
     divisor = (1 - 2 * (plain != text)) * (1 + 99 * plain.str.endswith("%"))
     plain, readings = plain.str.replace(r" *%$", "", regex=True), {}

@@ -1,12 +1,14 @@
 """batch_by_key beside group_by_window, on rows of 16 floats and a key.
 
 python -m benchmarks.batching [--rows N]
+python -m benchmarks.batching --memory
 """
 
 import argparse
 from collections.abc import Callable
 from typing import Any
 
+from benchmarks.handoff import KINDS, growth, large_rows
 from benchmarks.harness import measure, print_table
 
 TARGET = 1.5
@@ -46,10 +48,47 @@ def group(method: str, rows: int, keys: int) -> Callable[[], list[int]]:
     return run
 
 
+def group_large(kind: str, options: dict[str, Any]) -> Callable[[], list[Any]]:
+    import tensorflow as tf
+
+    from tfx_bridge.data import batch_by_key
+
+    if kind == "one long row":
+        dataset = tf.data.Dataset.range(2000).map(
+            lambda n: (0, tf.ones([(1 << 20) // (n + 1) ** 3]))
+        )
+    else:
+        dataset = large_rows(kind)
+
+    def run() -> str:
+        try:
+            return f"{sum(1 for _ in batch_by_key(dataset, 0, **options)):,} batches"
+        except tf.errors.InvalidArgumentError as error:
+            assert "max_memory_bytes" in error.message
+            return "refused"
+
+    return growth(run)
+
+
+def show_memory() -> None:
+    cases: list[tuple[str, dict[str, Any]]] = [
+        *((kind, {"adjacent": True}) for kind in KINDS),
+        *((kind, {"max_memory_bytes": 64 << 20}) for kind in ("varying", "strings")),
+        ("one long row", {"pad": True}),
+    ]
+    table = [[*case, *measure(group_large, kind=case[0], options=case[1]).result] for case in cases]
+    print_table(["Rows", "Options", "Result", "Grows by, GiB"], table)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    rows = parser.parse_args().rows
+    parser.add_argument("--memory", action="store_true", help="only 70 rows of 16 MiB, and padding")
+    options = parser.parse_args()
+    if options.memory:
+        show_memory()
+        return
+    rows = options.rows
     names = {
         "window": "group_by_window",
         "name": "batch_by_key",

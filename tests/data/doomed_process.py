@@ -32,7 +32,7 @@ print(json.dumps(report), flush=True)
 
 def die_once_shards_are_on_disk():
     for number in range(1_000_000):
-        if number % 1024 == 0 and len(os.listdir(folder / "killed")) > 4:
+        if number % 1024 == 0 and len(os.listdir(folder / "killed")) > 5:
             os.kill(os.getpid(), signal.SIGKILL)
         yield number
 

@@ -236,7 +236,7 @@ def test_random_compound_keys_group_as_in_plain_python(seed, adjacent):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_random_rows_stack_as_ragged_batch_stacks_them(seed, monkeypatch):
-    monkeypatch.setattr("tfx_bridge.data.rows._BLOCK_BYTES", [1, 4000, 1 << 20][seed % 3])
+    monkeypatch.setattr("tfx_bridge.data.blocks.BLOCK_BYTES", [1, 400, 1 << 20][seed % 3])
     rng = np.random.default_rng(seed)
     spec, adjacent = (tf.TensorSpec([], tf.int64), random_spec(rng)), seed % 2 == 1
     keys = np.repeat(rng.integers(3, size=4), rng.integers(1, 5, 4)).tolist()

@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import tensorflow as tf
 from tests.data import samples
 from tests.data.values import plain, plain_rows
 from tests.docs_code import ROOT
-from tfx_bridge.data import load_dataset, load_tensors, save_dataset
+from tfx_bridge.data import load_dataset, load_tensors, save_dataset, save_tensors
 from tfx_bridge.data.manifest import describe, is_saved
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.examples.grouping_note import Grouping, load_grouping
@@ -112,6 +113,27 @@ def test_a_damaged_shard_is_an_error_before_or_after_loading(saved, message):
         load_dataset(saved)
     with pytest.raises(tf.errors.OpError):
         list(loaded_before.batch(1024))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_file_cut_at_any_byte_is_refused(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfx_bridge.data.blocks._MAX_BLOCK_ROWS", 1)
+    monkeypatch.setattr("tfx_bridge.data.store._SHARD_BYTES", 100)
+    rng = random.Random(seed)
+    values = [rng.randbytes(rng.randrange(40)) for _ in range(rng.randrange(3, 7))]
+    save_dataset(tf.data.Dataset.from_tensor_slices(values), tmp_path / "dataset")
+    save_tensors(values, tmp_path / "tensors")
+
+    for name, load in {"dataset": load_dataset, "tensors": load_tensors}.items():
+        for path in (tmp_path / name).iterdir():
+            whole = path.read_bytes()
+            # The manifest's last byte is a line end, without which it says the same.
+            for length in range(len(whole) - (path.suffix == ".json")):
+                path.write_bytes(whole[:length])
+                with pytest.raises(BridgeError, match=path.name):
+                    load(tmp_path / name)
+            path.write_bytes(whole)
+        assert len(load(tmp_path / name)) == len(values)
 
 
 def test_a_valid_shard_in_the_wrong_place_is_an_error(saved):

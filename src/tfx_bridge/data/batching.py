@@ -4,12 +4,11 @@ Rows become blocks of (keys, columns), blocks become runs of whole batches, and 
 apart again. Every step is a TensorFlow op, so the result is as lazy as any other dataset.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tfx_bridge.data import columns as cols, keys as row_keys, rows
+from tfx_bridge.data import blocks as row_blocks, columns as cols, keys as row_keys, rows
 from tfx_bridge.data.rows import no_autograph
 from tfx_bridge.errors import BridgeError, positive_integer
 
@@ -43,7 +42,8 @@ def batch_by_key(
             ragged tensors.
         pad_values: What to pad with: one value, or values in the rows' structure. Implies `pad`.
             By default 0 and the empty string.
-        max_memory_bytes: Without `adjacent`, the most data to hold. Past it, reading fails.
+        max_memory_bytes: The most padding to add to a batch and, without `adjacent`, the most data
+            to hold. Past it, reading fails.
     """
     rows.require_dataset(ds, "batch_by_key")
     spec = ds.element_spec
@@ -59,20 +59,34 @@ def batch_by_key(
             "after batch_by_key, or pass adjacent=True if each key's rows follow one another."
         )
 
+    limit = int(max_memory_bytes)
     blocks = _blocks(ds, key)
     if adjacent:
         runs = _cut_as_they_come(blocks, max_batch_size)
     else:
-        runs = _sort_and_cut(_read_all(blocks, int(max_memory_bytes)), max_batch_size)
-    batches = runs.unbatch().map(no_autograph(lambda *group: cols.to_batch(spec, group, padding)))
+        runs = _sort_and_cut(_read_all(blocks, limit), max_batch_size)
+    refusal = (
+        f"batch_by_key would add more than max_memory_bytes={limit:,} to a batch by padding it to "
+        "its longest row. Leave it ragged, cut the long rows, set max_batch_size, or raise "
+        "max_memory_bytes."
+    )
+
+    @no_autograph
+    def to_batch(*group: cols.Column) -> Any:
+        batch = cols.to_batch(spec, group)
+        # A block is held whatever the limit, so as much padding is no cause to refuse.
+        most = max(limit, row_blocks.BLOCK_BYTES) if adjacent else limit
+        return batch if padding is None else cols.padded(batch, padding, most, refusal)
+
+    batches = rows.mapped(runs.unbatch(), to_batch, ahead=2)
     if endless:
         return batches.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
     return batches
 
 
 def _require_known_ranks(element_spec: Any) -> None:
-    for spec in tf.nest.flatten(element_spec):
-        if spec != rows.NONE_SPEC and spec.shape.rank is None:
+    for spec in rows.leaf_specs(element_spec):
+        if spec.shape.rank is None:
             raise BridgeError(
                 f"batch_by_key must know how many axes each field has, and rows are "
                 f"{element_spec}. Declare them with tf.ensure_shape(field, [None, ...]) in a map, "
@@ -95,17 +109,13 @@ def _blocks(ds: tf.data.Dataset, key: row_keys.Key) -> tf.data.Dataset:
         keys = to_keys(tf.nest.flatten(row_keys.select(value, paths)))
         return keys, cols.to_columns(value if keyed is ds else value[1])
 
-    return _stack(keyed).map(split) if by_block else _stack(keyed.map(split))
+    if by_block:
+        return rows.mapped(row_blocks.stack(keyed, is_mapped=keyed is not ds), split)
+    return row_blocks.stack(rows.mapped(keyed, split, ahead=2), is_mapped=True)
 
 
 def _all_fixed(element_spec: Any) -> bool:
     return all(map(rows.is_fixed, tf.nest.flatten(element_spec)))
-
-
-def _stack(ds: tf.data.Dataset) -> tf.data.Dataset:
-    parts = tf.nest.flatten(ds.element_spec, expand_composites=True)
-    size = rows.rows_per_block(parts, if_size_unknown=256)
-    return ds.batch(size) if _all_fixed(ds.element_spec) else ds.ragged_batch(size)
 
 
 def _batch_starts(is_new_key: tf.Tensor, rows_before: tf.Tensor, limit: int | None) -> tf.Tensor:
@@ -161,8 +171,8 @@ def _sort_and_cut(block: tf.data.Dataset, max_batch_size: int | None) -> tf.data
 
 def _cut_as_they_come(blocks: tf.data.Dataset, max_batch_size: int | None) -> tf.data.Dataset:
     """Gives, after each block, the run of batches that it completed."""
-    blocks = blocks.map(
-        no_autograph(lambda keys, columns: (keys, tuple(map(cols.to_parts, columns))))
+    blocks = rows.mapped(
+        blocks, no_autograph(lambda keys, columns: (keys, tuple(map(cols.to_parts, columns))))
     )
     key_specs, part_specs = blocks.element_spec
 
@@ -177,52 +187,20 @@ def _cut_as_they_come(blocks: tf.data.Dataset, max_batch_size: int | None) -> tf
         # The empty block that marks the end closes the last batch.
         starts = tf.concat([starts, tf.zeros([tf.cast(size == 0, tf.int32)], tf.int64)], axis=0)
         splits = tf.unique(tf.concat([[0], held_rows + starts], axis=0)).y
-        held = tf.nest.map_structure(_append, held, parts)
+        held = cols.append(held, parts)
 
         def release() -> Any:
-            joined = tf.nest.map_structure(_join, held, part_specs)
-            columns = [cols.from_parts(column) for column in joined]
+            columns = [cols.from_parts(column) for column in cols.join(held, part_specs)]
             done = tuple(cols.to_parts(column[: splits[-1]]) for column in columns)
             rest = tuple(cols.to_parts(column[splits[-1] :]) for column in columns)
-            return tf.nest.map_structure(_append, _empty_lists(part_specs), rest), done
+            return cols.append(cols.empty_lists(part_specs), rest), done
 
-        held, done = tf.cond(splits[-1] > 0, release, lambda: (held, _no_rows(part_specs)))
+        held, done = tf.cond(splits[-1] > 0, release, lambda: (held, cols.no_rows(part_specs)))
         run = tuple(cols.cut(cols.from_parts(column), splits) for column in done)
         return (tuple(key[-1:] for key in keys), held_rows + size - splits[-1], held), run
 
     with tf.device("CPU:0"):
         no_keys = tuple(tf.zeros([1], spec.dtype) for spec in key_specs)
-        start = (no_keys, tf.constant(0, tf.int64), _empty_lists(part_specs))
-        end = tf.data.Dataset.from_tensors(_no_rows(blocks.element_spec))
+        start = (no_keys, tf.constant(0, tf.int64), cols.empty_lists(part_specs))
+        end = tf.data.Dataset.from_tensors(cols.no_rows(blocks.element_spec))
     return blocks.concatenate(end).scan(start, step)
-
-
-def _no_rows(specs: Any) -> Any:
-    return tf.nest.map_structure(lambda spec: tf.zeros([0, *spec.shape[1:]], spec.dtype), specs)
-
-
-# The open batch is kept as lists of pieces and joined once, so a huge group costs linear time.
-# These are the ops behind tf.TensorArray, which cannot start a scan with pieces of unknown length.
-
-
-def _empty_lists(specs: Sequence[Any]) -> Any:
-    return tf.nest.map_structure(
-        lambda spec: tf.raw_ops.EmptyTensorList(
-            element_shape=[-1, *spec.shape[1:]], max_num_elements=-1, element_dtype=spec.dtype
-        ),
-        specs,
-    )
-
-
-def _append(pieces: tf.Tensor, piece: tf.Tensor) -> tf.Tensor:
-    return tf.raw_ops.TensorListPushBack(input_handle=pieces, tensor=piece)
-
-
-def _join(pieces: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
-    joined, _ = tf.raw_ops.TensorListConcatV2(
-        input_handle=pieces,
-        element_shape=[-1, *spec.shape[1:]],
-        leading_dims=tf.zeros([0], tf.int64),
-        element_dtype=spec.dtype,
-    )
-    return tf.ensure_shape(joined, spec.shape)

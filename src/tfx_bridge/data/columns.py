@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfx_bridge.data.rows import NONE_SPEC
+from tfx_bridge.data.rows import NONE_SPEC, byte_size
 from tfx_bridge.errors import BridgeError
 
 Column: TypeAlias = tf.Tensor | tf.RaggedTensor
@@ -25,14 +25,25 @@ def to_columns(row: Any) -> tuple[Column, ...]:
     return tuple(columns)
 
 
-def to_batch(element_spec: Any, columns: Sequence[Column], padding: Sequence[Any] | None) -> Any:
-    """One group's columns in the rows' own structure. `padding` has a value for each leaf."""
+def to_batch(element_spec: Any, columns: Sequence[Column]) -> Any:
+    """One group's columns in the rows' own structure."""
     remaining = iter(columns)
-    leaves = [
-        _batched_leaf(spec, remaining, None if padding is None else padding[index])
-        for index, spec in enumerate(tf.nest.flatten(element_spec))
-    ]
+    leaves = [_batched_leaf(spec, remaining) for spec in tf.nest.flatten(element_spec)]
     return tf.nest.pack_sequence_as(element_spec, leaves)
+
+
+def padded(batch: Any, padding: Sequence[Any], most_bytes: int, refusal: str) -> Any:
+    """Pads each ragged leaf with its value in `padding`, unless that adds over `most_bytes`."""
+    pairs = list(zip(tf.nest.flatten(batch), padding, strict=True))
+    added = sum(_bytes_added(*pair) for pair in pairs if isinstance(pair[0], tf.RaggedTensor))
+    with tf.control_dependencies([tf.debugging.Assert(added <= float(most_bytes), [refusal])]):
+        leaves = [
+            tf.ensure_shape(leaf.to_tensor(value, shape=leaf.shape), leaf.shape)
+            if isinstance(leaf, tf.RaggedTensor)
+            else leaf
+            for leaf, value in pairs
+        ]
+    return tf.nest.pack_sequence_as(batch, leaves)
 
 
 def padding_for(element_spec: Any, values: Any) -> list[Any]:
@@ -63,6 +74,61 @@ def from_parts(parts: Sequence[tf.Tensor]) -> Column:
     return tf.RaggedTensor.from_nested_row_lengths(parts[0], parts[1:], validate=False)
 
 
+def part_specs(spec: tf.TypeSpec) -> tuple[tf.TensorSpec, ...]:
+    """The specs of `to_parts` for a column of any length."""
+    values, *splits = tf.nest.flatten(spec, expand_composites=True)
+    lengths = (tf.TensorSpec([None], each.dtype) for each in splits)
+    return (tf.TensorSpec([None, *values.shape[1:]], values.dtype), *lengths)
+
+
+def row_count(parts: Sequence[tf.Tensor]) -> tf.Tensor:
+    return tf.size(parts[1]) if len(parts) > 1 else tf.shape(parts[0])[0]
+
+
+def as_declared(column: Column, spec: tf.TypeSpec) -> Column:
+    """Brings back the static sizes that cutting and joining forget."""
+    parts = tf.nest.flatten(column, expand_composites=True)
+    return tf.nest.pack_sequence_as(spec, parts, expand_composites=True)
+
+
+def no_rows(specs: Any) -> Any:
+    return tf.nest.map_structure(lambda spec: tf.zeros([0, *spec.shape[1:]], spec.dtype), specs)
+
+
+# Growing parts are kept as lists of pieces and joined once, which costs linear time. These are the
+# ops behind tf.TensorArray, which cannot start a scan with pieces of unknown length.
+
+
+def empty_lists(specs: Any) -> Any:
+    return tf.nest.map_structure(
+        lambda spec: tf.raw_ops.EmptyTensorList(
+            element_shape=[-1, *spec.shape[1:]], max_num_elements=-1, element_dtype=spec.dtype
+        ),
+        specs,
+    )
+
+
+def append(lists: Any, parts: Any) -> Any:
+    return tf.nest.map_structure(
+        lambda pieces, part: tf.raw_ops.TensorListPushBack(input_handle=pieces, tensor=part),
+        lists,
+        parts,
+    )
+
+
+def join(lists: Any, specs: Any) -> Any:
+    def joined(pieces: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+        part, _ = tf.raw_ops.TensorListConcatV2(
+            input_handle=pieces,
+            element_shape=[-1, *spec.shape[1:]],
+            leading_dims=tf.zeros([0], tf.int64),
+            element_dtype=spec.dtype,
+        )
+        return tf.ensure_shape(part, spec.shape)
+
+    return tf.nest.map_structure(joined, lists, specs)
+
+
 def cut(column: Column, splits: tf.Tensor) -> tf.RaggedTensor:
     """Adds a first axis of batches: batch i holds the rows from splits[i] up to splits[i + 1]."""
     if isinstance(column, tf.RaggedTensor):
@@ -91,7 +157,14 @@ def _pad_value(spec: tf.TypeSpec, value: Any, shared: bool) -> Any:
     )
 
 
-def _batched_leaf(spec: tf.TypeSpec, columns: Iterator[Column], padding: Any) -> Any:
+def _bytes_added(leaf: tf.RaggedTensor, value: tf.Tensor) -> tf.Tensor:
+    # In floats, since the product of several long axes can pass an int64.
+    cells = tf.reduce_prod(tf.cast(leaf.bounding_shape(out_type=tf.int64), tf.float64))
+    filled = tf.cast(tf.size(leaf.flat_values, tf.int64), tf.float64)
+    return (cells - filled) * tf.cast(byte_size(value), tf.float64)
+
+
+def _batched_leaf(spec: tf.TypeSpec, columns: Iterator[Column]) -> Any:
     if spec == NONE_SPEC:
         return None
     shape = tf.TensorShape([None]).concatenate(spec.shape)
@@ -108,9 +181,5 @@ def _batched_leaf(spec: tf.TypeSpec, columns: Iterator[Column], padding: Any) ->
     column = next(columns)
     if not isinstance(column, tf.RaggedTensor):
         return tf.ensure_shape(column, shape)
-    if padding is not None:
-        return tf.ensure_shape(column.to_tensor(padding, shape=shape), shape)
-    # Packing by a spec brings back the static sizes that cutting and joining forget.
     batched = tf.RaggedTensorSpec(shape, spec.dtype, column.ragged_rank, column.row_splits.dtype)
-    parts = tf.nest.flatten(column, expand_composites=True)
-    return tf.nest.pack_sequence_as(batched, parts, expand_composites=True)
+    return as_declared(column, batched)

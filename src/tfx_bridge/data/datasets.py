@@ -10,12 +10,18 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_bridge.data import rows, specs, store
+from tfx_bridge.data import blocks, rows, specs, store
 from tfx_bridge.data.rows import no_autograph
 from tfx_bridge.errors import BridgeError
 
-_MAX_BLOCK_BYTES = 64 << 20
-_MAX_ROW_BYTES = 2_000_000_000  # A protocol buffer stops at 2 GiB, by aborting the process.
+_TOO_LARGE = "save_dataset cannot store a row of over 2 GB. Save smaller batches, or unbatch()."
+
+
+class _RowTooLargeError(BridgeError, tf.errors.InvalidArgumentError):
+    """Also the error of any other check that fails in tf.data."""
+
+    def __init__(self, *_: Any) -> None:
+        tf.errors.InvalidArgumentError.__init__(self, None, None, _TOO_LARGE)
 
 
 def save_dataset(ds: tf.data.Dataset, where: Any) -> None:
@@ -29,13 +35,20 @@ def save_dataset(ds: tf.data.Dataset, where: Any) -> None:
         raise BridgeError(
             "save_dataset got an infinite dataset. Save it before repeat(), or end it with take()."
         )
+    if rows.declared_bytes(rows.leaf_specs(ds.element_spec)) > store.MAX_RECORD_BYTES:
+        raise _RowTooLargeError
     row_count = 0
 
     def records() -> Iterator[bytes]:
         nonlocal row_count
-        for size, block in _encode(ds):
-            row_count += int(size)
-            yield from block.numpy()
+        try:
+            for size, record in _encode(ds):
+                row_count += int(size)
+                yield record.numpy()
+        except tf.errors.InvalidArgumentError as error:
+            if _TOO_LARGE in error.message:
+                raise _RowTooLargeError from None
+            raise
 
     with store.Save(where, "dataset", ds.element_spec) as save:
         save.write(records())
@@ -54,10 +67,6 @@ def load_dataset(where: Any) -> tf.data.Dataset:
     return tf.data.experimental.from_variant(tf.data.experimental.to_variant(flat), spec)
 
 
-def _leaf_specs(element_spec: Any) -> list[tf.TypeSpec]:
-    return [spec for spec in tf.nest.flatten(element_spec) if spec != rows.NONE_SPEC]
-
-
 def _parts(structure: Any) -> list[Any]:
     return [part for part in tf.nest.flatten(structure, expand_composites=True) if part is not None]
 
@@ -71,57 +80,41 @@ def _stacks(spec: tf.TypeSpec) -> bool:
 
 
 def _encode(ds: tf.data.Dataset) -> tf.data.Dataset:
-    """Gives, for each block, its row count and its records."""
-    leaf_specs = _leaf_specs(ds.element_spec)
+    """Gives, for each block, its row count and its record."""
+    leaf_specs = rows.leaf_specs(ds.element_spec)
     part_specs = _parts(leaf_specs)
 
     @no_autograph
     def to_stackable(*row: Any) -> tuple[tf.Tensor, ...]:
-        return tuple(
-            part if _stacks(spec) else _serialize(part)
-            for part, spec in zip(_parts(row), part_specs, strict=True)
-        )
+        with _if_it_fits(_parts(row)):
+            return tuple(
+                part if _stacks(spec) else tf.io.serialize_tensor(part)
+                for part, spec in zip(_parts(row), part_specs, strict=True)
+            )
 
-    if not all(map(_stacks, leaf_specs)):
-        ds = ds.map(to_stackable)
-    return ds.batch(rows.rows_per_block(part_specs, if_size_unknown=64)).map(_to_records)
+    is_mapped = not all(map(_stacks, leaf_specs))
+    stackable = rows.mapped(ds, to_stackable, ahead=2) if is_mapped else ds
+    return rows.mapped(blocks.stack(stackable, is_mapped=is_mapped), _to_record)
 
 
 @no_autograph
-def _to_records(*block: Any) -> tuple[tf.Tensor, tf.Tensor]:
-    leaves = [leaf for leaf in tf.nest.flatten(block) if leaf is not None]
-    first = leaves[0]
+def _to_record(*block: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    first = next(leaf for leaf in tf.nest.flatten(block) if leaf is not None)
     size = first.nrows(tf.int32) if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
-
-    def record(leaves: list[Any]) -> tf.Tensor:
-        return _serialize(tf.stack([_serialize(part) for part in _parts(leaves)]))
-
-    def whole() -> tf.Tensor:
-        return record(leaves)[None]
-
-    def row_by_row() -> tf.Tensor:
-        return tf.map_fn(
-            lambda row: record([leaf[row : row + 1] for leaf in leaves]),
-            tf.range(size),
-            fn_output_signature=tf.string,
-        )
-
-    # Only where sizes had to be guessed can a block turn out too large for one record.
-    if all(isinstance(leaf, tf.Tensor) and leaf.dtype != tf.string for leaf in leaves):
-        return size, whole()
-    return size, tf.cond(rows.byte_size(leaves) > _MAX_BLOCK_BYTES, row_by_row, whole)
+    with _if_it_fits(_parts(block)):
+        serialized = [tf.io.serialize_tensor(part) for part in _parts(block)]
+    return size, tf.io.serialize_tensor(tf.stack(serialized))
 
 
-def _serialize(tensor: tf.Tensor) -> tf.Tensor:
-    message = "save_dataset cannot store a row of over 2 GB. Save smaller batches, or unbatch()."
-    fits = tf.debugging.Assert(rows.byte_size(tensor) <= _MAX_ROW_BYTES, [message])
-    with tf.control_dependencies([fits]):
-        return tf.io.serialize_tensor(tensor)
+def _if_it_fits(parts: list[tf.Tensor]) -> Any:
+    """Holds back the ops in its `with` block until the parts are known to fit a record."""
+    fits = rows.byte_size(parts) <= store.MAX_RECORD_BYTES
+    return tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[_TOO_LARGE])])
 
 
 def _decode(records: tf.data.Dataset, element_spec: Any) -> tf.data.Dataset:
     """Gives each row as a flat tuple of its leaves."""
-    leaf_specs = _leaf_specs(element_spec)
+    leaf_specs = rows.leaf_specs(element_spec)
     if all(map(_stacks, leaf_specs)):
         return _unstack(records, leaf_specs)
     part_specs = _parts(leaf_specs)
@@ -136,7 +129,7 @@ def _decode(records: tf.data.Dataset, element_spec: Any) -> tf.data.Dataset:
         return tuple(_as_declared(*pair) for pair in zip(leaves, leaf_specs, strict=True))
 
     stored_specs = [spec if _stacks(spec) else tf.TensorSpec([], tf.string) for spec in part_specs]
-    return _unstack(records, stored_specs).map(to_leaves)
+    return rows.mapped(_unstack(records, stored_specs), to_leaves, ahead=2)
 
 
 def _unstack(records: tf.data.Dataset, row_specs: list[tf.TypeSpec]) -> tf.data.Dataset:
@@ -149,7 +142,7 @@ def _unstack(records: tf.data.Dataset, row_specs: list[tf.TypeSpec]) -> tf.data.
         parts = [_parse(*pair) for pair in zip(serialized, part_specs, strict=True)]
         return tf.nest.pack_sequence_as(block_specs, parts, expand_composites=True)
 
-    return records.map(to_block).unbatch()
+    return rows.mapped(records, to_block).unbatch()
 
 
 def _block_spec(spec: tf.TypeSpec) -> tf.TypeSpec:

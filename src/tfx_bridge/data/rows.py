@@ -1,12 +1,9 @@
 """What saving and batching both need to know about a dataset's rows.
 
 A *row* is one element of a dataset, and a *leaf* is one dense, ragged or sparse tensor in it.
-A *block* is a run of rows stacked together. tf.data's cost is mostly a cost for each element, so
-all work that can be done on blocks is.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -18,9 +15,6 @@ NONE_SPEC = tf.type_spec_from_value(None)
 # AutoGraph would spend a noticeable time rewriting functions that have nothing to rewrite.
 no_autograph = tf.autograph.experimental.do_not_convert
 
-_BLOCK_BYTES = 1 << 20
-_MAX_BLOCK_ROWS = 1024
-_GUESSED_LENGTH = 128
 _STRING_OVERHEAD_BYTES = 24
 
 # Transformations that end only when their input does, though most hide its cardinality.
@@ -31,6 +25,11 @@ _ENDS_WITH_INPUT = frozenset(
         *("FlatMap", "Interleave", "ParallelInterleave", "Filter", "Concatenate", "Skip", "Shard"),
         *("Shuffle", "Prefetch", "Options", "Scan", "GroupByWindow"),
     )
+)
+# Transformations that pass rows on unchanged.
+_KEEPS_ROWS = frozenset(
+    f"_{name}Dataset"
+    for name in ("Take", "Skip", "Repeat", "Shuffle", "Filter", "Shard", "Prefetch", "Options")
 )
 
 
@@ -44,7 +43,7 @@ def require_dataset(dataset: Any, caller: str) -> None:
         )
         kind = f"{type(dataset).__module__}.{type(dataset).__name__}"
         raise BridgeError(f"{caller} takes a tf.data.Dataset first, and got a {kind}. {hint}")
-    leaves = [spec for spec in tf.nest.flatten(dataset.element_spec) if spec != NONE_SPEC]
+    leaves = leaf_specs(dataset.element_spec)
     if not leaves:
         raise BridgeError(f"{caller} got a dataset whose rows hold no tensor.")
     for spec in leaves:
@@ -68,6 +67,10 @@ def is_endless(dataset: tf.data.Dataset) -> bool:
     return bool(cardinality == tf.data.INFINITE_CARDINALITY)
 
 
+def leaf_specs(element_spec: Any) -> list[tf.TypeSpec]:
+    return [spec for spec in tf.nest.flatten(element_spec) if spec != NONE_SPEC]
+
+
 def is_fixed(spec: tf.TypeSpec) -> bool:
     """Whether every row has a dense tensor of one shape here, so that rows simply stack."""
     return isinstance(spec, tf.TensorSpec) and spec.shape.is_fully_defined()
@@ -78,28 +81,48 @@ def row_from_arguments(element_spec: Any, arguments: tuple[Any, ...]) -> Any:
     return arguments if type(element_spec) is tuple else arguments[0]
 
 
-def rows_per_block(specs: Sequence[tf.TensorSpec], *, if_size_unknown: int) -> int:
-    """How many rows make about 1 MiB; at most `if_size_unknown` where the specs do not tell."""
-    row_bytes, most = 0, _MAX_BLOCK_ROWS
-    for spec in specs:
-        dims = [None, None] if spec.shape.rank is None else spec.shape.as_list()
-        if spec.dtype == tf.string:
-            dims.append(None)
-        if None in dims:
-            most = if_size_unknown
-        item_bytes = 1 if spec.dtype == tf.string else spec.dtype.size
-        row_bytes += item_bytes * math.prod(_GUESSED_LENGTH if dim is None else dim for dim in dims)
-    return max(1, min(most, _BLOCK_BYTES // max(row_bytes, 1)))
+def mapped(ds: tf.data.Dataset, function: Callable[..., Any], ahead: int = 1) -> tf.data.Dataset:
+    """`map`, with a fixed read-ahead. tf.data's own may grow to half of the machine's memory."""
+    return ds.map(function, num_parallel_calls=ahead, deterministic=True)
+
+
+def declared_bytes(specs: Sequence[tf.TypeSpec]) -> int:
+    """The memory that every row takes at least: that of its fixed-shape leaves."""
+    return sum(
+        spec.shape.num_elements() * item_bytes(spec.dtype) for spec in specs if is_fixed(spec)
+    )
+
+
+def largest_row_bytes(ds: tf.data.Dataset) -> int | None:
+    """A size that no row exceeds, where the spec or strings already in memory show one."""
+    specs = leaf_specs(ds.element_spec)
+    if not all(map(is_fixed, specs)):
+        return None
+    if all(spec.dtype != tf.string for spec in specs):
+        return declared_bytes(specs)
+    while type(ds).__name__ in _KEEPS_ROWS:
+        (ds,) = ds._inputs()
+    if type(ds).__name__ != "_TensorSliceDataset" or not tf.executing_eagerly():
+        return None
+    lengths = (tf.strings.length(each).numpy() for each in ds._tensors if each.dtype == tf.string)
+    longest = (each.sum(tuple(range(1, each.ndim))).max(initial=0) for each in lengths)
+    return declared_bytes(specs) + int(sum(longest))
+
+
+def item_bytes(dtype: tf.DType) -> int:
+    return _STRING_OVERHEAD_BYTES if dtype == tf.string else int(dtype.size)
 
 
 def byte_size(tensors: Any) -> tf.Tensor:
     """The memory that a structure of tensors takes."""
-    sizes = []
+    known, sizes = 0, []
     for tensor in tf.nest.flatten(tensors, expand_composites=True):
-        count = tf.size(tensor, tf.int64)
-        if tensor.dtype == tf.string:
-            text = tf.reduce_sum(tf.cast(tf.strings.length(tensor), tf.int64))
-            sizes.append(text + count * _STRING_OVERHEAD_BYTES)
+        if tensor is None:
+            continue
+        if tensor.shape.is_fully_defined():
+            known += tensor.shape.num_elements() * item_bytes(tensor.dtype)
         else:
-            sizes.append(count * tensor.dtype.size)
-    return tf.add_n(sizes)
+            sizes.append(tf.size(tensor, tf.int64) * item_bytes(tensor.dtype))
+        if tensor.dtype == tf.string:
+            sizes.append(tf.reduce_sum(tf.cast(tf.strings.length(tensor), tf.int64)))
+    return tf.add_n([tf.constant(known, tf.int64), *sizes])

@@ -77,9 +77,12 @@ def _records(tensor: tf.Tensor) -> Iterator[bytes]:
 
 def _pieces(values: tf.Tensor) -> Iterator[bytes]:
     count = values.shape[0]
-    if count > 1 and rows.byte_size(values) > _PIECE_BYTES:
+    size = rows.byte_size(values)
+    if count > 1 and size > _PIECE_BYTES:
         yield from _pieces(values[: count // 2])
         yield from _pieces(values[count // 2 :])
+    elif size > store.MAX_RECORD_BYTES:
+        raise BridgeError("save_tensors cannot store a string of over 2 GB. Split it into several.")
     elif count:
         yield tf.io.serialize_tensor(values).numpy()
 

@@ -71,8 +71,8 @@ def test_spec_values_order_and_count_come_back(name, tmp_path):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_random_datasets_come_back(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfx_bridge.data.rows._MAX_BLOCK_ROWS", 4)
-    monkeypatch.setattr("tfx_bridge.data.datasets._MAX_BLOCK_BYTES", [1, 1 << 20][seed % 2])
+    monkeypatch.setattr("tfx_bridge.data.blocks._MAX_BLOCK_ROWS", 4)
+    monkeypatch.setattr("tfx_bridge.data.blocks.BLOCK_BYTES", [1, 1 << 20, 300][seed % 3])
     monkeypatch.setattr("tfx_bridge.data.store._SHARD_BYTES", 200)
     rng = np.random.default_rng(seed)
     spec = random_spec(rng)
@@ -80,13 +80,6 @@ def test_random_datasets_come_back(seed, tmp_path, monkeypatch):
     assert_round_trip(from_rows(rows, spec), tmp_path / "dataset")
     save_tensors(rows, tmp_path / "tensors")
     assert plain(load_tensors(tmp_path / "tensors")) == plain(rows)
-
-
-def test_a_block_that_turns_out_large_is_stored_row_by_row(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfx_bridge.data.datasets._MAX_BLOCK_BYTES", 1)
-    monkeypatch.setattr("tfx_bridge.data.store._SHARD_BYTES", 1)
-    assert_round_trip(DATASETS["ragged rows"](), tmp_path)
-    assert describe(tmp_path)["files"] == 3
 
 
 def test_ragged_rows_still_batch_after_loading(tmp_path):
@@ -132,12 +125,6 @@ def test_an_infinite_dataset_is_refused(endless, tmp_path):
         save_dataset(endless(numbers(3)), tmp_path)
     save_dataset(endless(numbers(3)).take(4), tmp_path)
     assert describe(tmp_path)["rows"] == 4
-
-
-def test_a_row_too_large_for_a_record_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfx_bridge.data.datasets._MAX_ROW_BYTES", 500)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="smaller batches"):
-        save_dataset(numbers(100).batch(100), tmp_path)
 
 
 @dataclasses.dataclass

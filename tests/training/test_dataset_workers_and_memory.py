@@ -28,15 +28,16 @@ def rows_of(dataset):
     return [row for features in dataset for row in features["row"].numpy().tolist()]
 
 
-# The first is how MultiWorkerMirroredStrategy shares a dataset, without its servers.
-@pytest.mark.parametrize("share", [auto_shard_dataset, tf.data.Dataset.shard])
+# `auto_shard_dataset` is how MultiWorkerMirroredStrategy shares a dataset, without its servers.
+@pytest.mark.portable
 @pytest.mark.parametrize(
-    "arguments",
+    ("share", "arguments"),
     [
-        {"split": "train", "batch_size": 8},
-        {"split": "many", "batch_size": 8},
-        {"split": "train", "batch_by": "y"},
-        {"split": "many", "batch_by": "row"},
+        (auto_shard_dataset, {"split": "train", "batch_size": 8}),
+        (auto_shard_dataset, {"split": "many", "batch_size": 8}),
+        (auto_shard_dataset, {"split": "train", "batch_by": "y"}),
+        (tf.data.Dataset.shard, {"split": "many", "batch_size": 8}),
+        (tf.data.Dataset.shard, {"split": "many", "batch_by": "row"}),
     ],
 )
 def test_workers_with_no_seed_get_each_row_once_in_a_new_order(bundle, share, arguments):

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.bundle.record_sizes import RecordSizes
+from tfx_bridge.data.rows import no_autograph
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
 from tfx_bridge.labels import LabelTransform, reading
@@ -74,7 +75,7 @@ class SplitReader:
         keyed = (
             self._source.dataset(self._shuffle, self._seed)
             .batch(self._sizes.rows_within(BLOCK_BYTES, _ROWS_PARSED_AT_ONCE))
-            .map(lambda records: (self._source.format.parse(records, specs), records))
+            .map(no_autograph(lambda records: (self._source.format.parse(records, specs), records)))
             .unbatch()
             .map(lambda features, record: (key_of(_trimmed(features, specs)), record))
         )
@@ -101,6 +102,7 @@ class SplitReader:
         """Turns batches of records into `(features, label, weight)`."""
         tables = {output: tf.constant(each, tf.float32) for output, each in class_weights.items()}
 
+        @no_autograph
         def to_element(serialized: tf.Tensor) -> Any:
             features = self._source.format.parse(serialized, self._specs)
             targets, weights = {}, {}
@@ -149,6 +151,7 @@ def weights_by_output(views: Sequence[Any]) -> dict[str | None, np.ndarray]:
     return {view.label_transform.output_name: view.class_weights() for view in weighable}
 
 
+@no_autograph
 def _with_spacers(group: tf.Tensor) -> tf.RaggedTensor:
     """Follows a large group with empty ones, so that it takes its bytes' share of the buffer."""
     size = tf.reduce_sum(tf.cast(tf.strings.length(group), tf.int64))

@@ -75,7 +75,7 @@ class ShardReader(beam.DoFn):
                 counted = self._counter.count(records)
             except tf.errors.InvalidArgumentError as error:
                 where = task[0][0] + (" or a file after it" if len(task) > 1 else "")
-                problem = tensorflow_message(error)
+                problem = tensorflow_message(error).removeprefix("assertion failed: ")
                 raise BridgeError(f"Cannot read the labels in {where}: {problem}") from error
             tallies = list(map(LabelTally.plus, tallies, counted))
             sizes.add(map(len, records))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 _MOST_NAMES_SHOWN = 50
+_ARRAY = re.compile(r"\n|array\(|<?tf\.Tensor|\[\[|\[[^\]]{40}")
 
 
 class BridgeError(ValueError):
@@ -49,6 +50,18 @@ def tensorflow_message(error: Any) -> str:
     """Returns the sentence in a `tf.errors.OpError`, without the stack and the node names."""
     lines = re.sub(r"\{\{.*?\}\}|\[\[.*|\[Op:.*", "", error.message).splitlines()
     return next((line.strip() for line in reversed(lines) if line.strip()), "")[:500]
+
+
+def brief_message(error: BaseException) -> str:
+    """Returns what the innermost error says, up to the first array that it prints."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    if hasattr(error, "op") and hasattr(error, "message"):
+        text = tensorflow_message(error)
+    else:
+        # AutoGraph puts the source of the user's function before the message.
+        text = re.split(r"\n\s*\n\s*\w+Error: ", str(error))[-1].strip()
+    return f"{_ARRAY.split(text, 1)[0].strip(' ,:=(')[:300].rstrip('.') or type(error).__name__}."
 
 
 def _without_beam_stage(message: str) -> str:

@@ -219,3 +219,28 @@ def evaluate_scores(
     examples = write_examples(folder / "rows", rows_of(scores=scores, **columns), shards=shards)
     model = echo_model(folder / "model", scores=scores.shape[1:])
     return run(folder, eval_config, label, examples=examples, model=model, properties=properties)
+
+
+def linear_model(folder, weights, ending=None):
+    """Multiplies the feature `x` by `weights`, and applies `ending` to that."""
+
+    def serve(examples):
+        spec = {"x": tf.io.FixedLenFeature([len(weights)], tf.float32)}
+        logits = tf.io.parse_example(examples, spec)["x"] @ np.asarray(weights, np.float32)
+        return {"scores": ending(logits) if ending else logits}
+
+    return save_model(folder, serving_default=serve)
+
+
+def dense_model(folder, function, **specs):
+    """A model with dense inputs, each given as a shape and a dtype."""
+    signature = [tf.TensorSpec(*spec, name=name) for name, spec in specs.items()]
+    serve = tf.function(lambda *x: {"scores": function(*x)}, signature, autograph=False)
+    return save_model(folder, serving_default=serve)
+
+
+def no_worse(class_name="CategoricalAccuracy", *, lower_is_better=False):
+    made = metric(class_name)
+    made.threshold.change_threshold.direction = 1 if lower_is_better else 2
+    made.threshold.change_threshold.absolute.value = 0
+    return made

@@ -75,4 +75,5 @@ def test_sequences_and_sets_of_varying_length(
 def test_traces_follow_sparse_inputs(transformed):
     traces = TransformGraph(transformed.graph.uri).traces
     assert (traces["ragged_ids"].inputs, traces["guess_ids"].inputs) == ({"words"}, {"guess"})
-    assert (traces["ragged_ids"].has_table, traces["sparse_words"].has_table) == (True, False)
+    assert [fact.kind for fact in traces["ragged_ids"].built_in] == ["table"]
+    assert not traces["sparse_words"].built_in

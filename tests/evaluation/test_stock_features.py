@@ -141,7 +141,7 @@ def test_splits_spans_weights_and_the_stored_config(tmp_path):
             "categorical_accuracy": 0.9,
             "recall topK:1": 0.9,
             "plain": 0.75,
-            "example_count": 4,
+            "example_count": 10,
             "weighted_example_count": 10,
         }
     )

@@ -16,9 +16,11 @@ from tests.evaluation.support import (
     config,
     evaluate,
     metric,
+    no_worse,
     rows_of,
     save_model,
     transform,
+    write_examples,
 )
 from tfx_bridge import LabelTransform
 from tfx_bridge.bundle import model_record
@@ -230,13 +232,6 @@ def test_traces_tell_which_features_two_graphs_make_alike(new, old):
     assert [graph.leaves_untouched(name) for name in ("plan", "price")] == [True, False]
 
 
-def no_worse():
-    accuracy = metric("CategoricalAccuracy")
-    accuracy.threshold.change_threshold.direction = 2
-    accuracy.threshold.change_threshold.absolute.value = 0
-    return accuracy
-
-
 @pytest.mark.parametrize(("examples", "signature"), [("raw", ""), ("examples", "by_name")])
 def test_a_baseline_is_scored_with_its_own_vocabulary(
     tmp_path, new, model, old, old_model, examples, signature
@@ -300,3 +295,19 @@ def test_transformed_examples_of_another_run_are_refused(tmp_path, new, old, mod
             transform_graph=output(new.graph, "transform_graph/9"),
             model=model,
         )
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_model_never_beats_a_copy_of_itself_with_a_reordered_vocabulary(
+    tmp_path, new, model, old, old_model, seed
+):
+    animals, guesses = np.random.default_rng(seed).choice(["dog", "cat", "bird"], (2, 20))
+    rows = [ROWS[0] | row for row in rows_of(animal=animals, guess=guesses)]
+    copy = with_record(tmp_path / "copy", old_model, old)
+    inputs = {"examples": write_examples(tmp_path / "rows", rows), "transform_graph": new.graph}
+    inputs["model"], inputs["baseline_model"] = (model, copy)[:: 1 - 2 * seed]
+    metrics = config("CategoricalAccuracy", "Perplexity", "MacroF1")
+    result = without_beam.evaluate(tmp_path, metrics, IDS, **inputs)
+    candidate, baseline = (result.slices(name)[OVERALL] for name in ("candidate", "baseline"))
+    assert candidate == approx(baseline)
+    assert candidate["categorical_accuracy"] == approx((animals == guesses).mean())

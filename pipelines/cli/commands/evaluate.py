@@ -14,6 +14,7 @@ from tfx_bridge.pipelines.cli.output.evaluation_summary import evaluation_text, 
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
 from tfx_bridge.pipelines.shared.text_file import decode
+from tfx_bridge.storage import layout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--bundle", metavar="DIR", help="gives the label and the transform graph")
     source.add_argument("--transform-graph", metavar="DIR", help="for raw examples, vocabularies")
+    add("--schema", metavar="PATH", help="a schema's text file or artifact, if there is no graph")
+    side = "whether the examples are Transform's output, where nothing else shows it"
+    add("--transformed", action=argparse.BooleanOptionalAction, help=side)
     add("--baseline", metavar="DIR", help="a model to compare with")
     add("--signature", metavar="NAME", help="the models' signature to call")
     slices = "also report on each value of a feature, or of a cross; may be repeated"
@@ -38,17 +42,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_extra("tfx", "tfx-bridge evaluate")
-    with chatter_to(None) as terminal:
+    with chatter_to(None) as terminal, layout.new_evaluation(args.output):
         # All that can be refused without TensorFlow, which takes a while to load.
         _check_paths(args)
         labels, examples, graph = _inputs(args)
         config_text, notes = decode(args.eval_config) if args.eval_config else (None, [])
+        schema_path = args.schema and layout.schema_file(storage.location(args.schema))
+        schema_text = None
+        if schema_path and not storage.is_remote(schema_path):
+            schema_text, more = decode(Path(schema_path))
+            notes += more
         for note in notes:
             terminal.say(f"Note: {note}")
         with terminal.step("Loading TFX"):
-            from tfx_bridge.evaluation.standalone import evaluate_saved_model
+            from tfx_bridge.evaluation.standalone import evaluate_saved_model, parse_schema
         limits = {"max_batch_bytes": args.max_batch_bytes} if args.max_batch_bytes else {}
         config = _eval_config(args, config_text, labels)
+        schema = schema_path if schema_text is None else parse_schema(schema_text, schema_path)
         if not storage.is_remote(args.output):
             Path(args.output).mkdir(parents=True, exist_ok=True)
         with terminal.step("Evaluating"), terminal.showing("tfx_bridge.evaluation"):
@@ -60,6 +70,9 @@ def run(args: argparse.Namespace) -> int:
                 eval_config=config,
                 transform_graph=graph,
                 baseline_model=args.baseline,
+                schema=schema,
+                bundle=args.bundle,
+                are_transformed=args.transformed,
                 **limits,
             )
         summary = summarize(args.output)

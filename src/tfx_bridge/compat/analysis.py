@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from tensorflow_model_analysis.metrics import metric_specs
+from tensorflow_model_analysis.metrics import metric_specs, metric_types
 from tensorflow_model_analysis.proto import config_pb2  # Exported only once TFX patches TFMA 0.52.
 from tensorflow_model_analysis.slicer import slicer_lib
+from tensorflow_model_analysis.utils.keras_lib import tf_keras
 from tensorflow_model_analysis.writers import eval_config_writer
 
 from tfx_bridge.errors import BridgeError
@@ -23,6 +24,17 @@ def eval_run_json(eval_config: Any, model_locations: Mapping[str, str]) -> str:
     return eval_config_writer._serialize_eval_run(
         eval_config, "<unknown>", "tfrecords", model_locations
     )
+
+
+def default_metric_name(class_name: str) -> str:
+    """Returns the name that TFMA gives a Keras 2 metric that has none."""
+    return str(metric_specs._maybe_add_name_to_config({}, class_name)["name"])
+
+
+def stock_metric_class(class_name: str) -> type | None:
+    """Returns the class that TFMA takes for a name with no module: its own, else Keras 2's."""
+    found = metric_types.registered_metrics().get(class_name)
+    return found or getattr(tf_keras.metrics, class_name, None)
 
 
 def metric_arguments(config: Any) -> dict[str, Any]:

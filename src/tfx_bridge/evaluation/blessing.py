@@ -25,7 +25,6 @@ def record(blessing: Any, verdict: bool, inputs: Artifacts, properties: dict) ->
             blessing.set_int_custom_property(id_key, model.id)
     if "current_component_id" in properties:
         blessing.set_string_custom_property("component_id", properties["current_component_id"])
-    withdraw(blessing)
     name = names.BLESSED_FILE_NAME if verdict else names.NOT_BLESSED_FILE_NAME
     storage.write(storage.join(blessing.uri, name), b"")
     blessing.set_int_custom_property(names.ARTIFACT_PROPERTY_BLESSED_KEY, int(verdict))

@@ -14,6 +14,7 @@ from tfx_bridge.compat.components import Artifacts, load_user_function, single
 from tfx_bridge.compat.examples import get_payload_format_string
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.job import Job, ModelFiles
+from tfx_bridge.evaluation.plan import example_files
 from tfx_bridge.examples.source import FORMATS, ExampleSource
 from tfx_bridge.labels import labels_from_json
 from tfx_bridge.storage import layout
@@ -38,14 +39,14 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
         raise BridgeError("With a bundle or a label transform, the Evaluator needs eval_config.")
 
     splits = list(dict.fromkeys(json.loads(properties.get("example_splits") or "null") or ["eval"]))
-    examples = inputs.get("examples")
+    examples, read_folders = inputs.get("examples"), list[str]()
     if examples:
-        sources = {split: _split_source(examples, split) for split in splits}
+        sources = {split: _split_source(examples, split, read_folders) for split in splits}
     elif bundle and "examples" not in inputs:
         sources = {split: ExampleSource(bundle.files(split)) for split in splits}
     else:
         raise BridgeError("The Evaluator's examples input is empty.")
-    are_bundles = bundle and {each.uri for each in examples or ()} <= set(bundle.examples_uris)
+    are_generated = [each.has_custom_property("input_fingerprint") for each in examples or ()]
     options: dict[str, Any] = {name: _hook(properties, name) for name in _HOOKS}
     options.update({name: int(properties[name]) for name in _LIMITS if properties.get(name)})
     return Job(
@@ -58,13 +59,15 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
         model=ModelFiles.with_record(compat.serving_path(model)) if model else None,
         baseline=ModelFiles.with_record(compat.serving_path(baseline)) if baseline else None,
         transform_graph_uri=bundle.transform_graph_uri if bundle else graph and graph.uri,
-        are_transformed=True if are_bundles else None,
+        from_example_gen=bool(are_generated) and all(are_generated),
+        bundle=bundle,
+        notes=example_files.notes_on_folders(read_folders),
         schema=compat.read_schema(schema) if schema else None,
         **options,
     )
 
 
-def _split_source(examples: list[Any], split: str) -> ExampleSource:
+def _split_source(examples: list[Any], split: str, read_folders: list[str]) -> ExampleSource:
     files, formats = [], sorted(set(map(get_payload_format_string, examples)))
     if len(formats) > 1 or formats[0] not in FORMATS:
         raise BridgeError(
@@ -78,7 +81,8 @@ def _split_source(examples: list[Any], split: str) -> ExampleSource:
         splits = [name.removeprefix(layout.SPLIT_PREFIX) for name in folders]
         if split not in splits:
             raise unknown_name("The split", split, f"splits of {artifact.uri}", splits)
-        files += storage.files_in(storage.join(artifact.uri, folders[splits.index(split)]))
+        read_folders.append(storage.join(artifact.uri, folders[splits.index(split)]))
+        files += storage.files_in(read_folders[-1])
     return ExampleSource(files, FORMATS[formats[0]])
 
 

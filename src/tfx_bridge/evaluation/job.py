@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tfx_bridge.bundle import load_model_record
+from tfx_bridge.bundle import Bundle, load_model_record
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform
 
@@ -42,9 +42,13 @@ class Job:
     baseline: ModelFiles | None = None
     transform_graph_uri: str | None = None
     are_transformed: bool | None = None  # Whether the examples are Transform's output, if known.
+    from_example_gen: bool = False  # They are raw, unless their features show otherwise.
+    bundle: Bundle | None = None
+    counted_splits: Sequence[str] = ()  # The bundle's splits, if the examples are exactly those.
     schema: Any = None  # Describes the examples when there is no transform graph.
     max_batch_bytes: int = DEFAULT_MAX_BATCH_BYTES
     max_fallback_seconds: int = DEFAULT_MAX_FALLBACK_SECONDS
+    notes: Sequence[str] = ()  # What was passed over in finding the examples.
     custom_eval_shared_model: Callable[..., Any] | None = None
     custom_extractors: Callable[..., Any] | None = None
 

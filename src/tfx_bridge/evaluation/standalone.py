@@ -6,12 +6,16 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
+from google.protobuf import text_format
+from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_bridge import report, storage
+from tfx_bridge.bundle import Bundle
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.deploy.beam_args import complete_beam_args
-from tfx_bridge.errors import BridgeError
+from tfx_bridge.errors import BridgeError, positive_integer
 from tfx_bridge.evaluation.job import DEFAULT_MAX_BATCH_BYTES, Job, ModelFiles
+from tfx_bridge.evaluation.plan import example_files
 from tfx_bridge.evaluation.tfma.run import evaluate
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform, as_label_transforms
@@ -35,6 +39,9 @@ def evaluate_saved_model(
     baseline_model: str | None = None,
     max_batch_bytes: int = DEFAULT_MAX_BATCH_BYTES,
     beam_args: Sequence[str] = (),
+    schema: Any = None,
+    bundle: Any = None,
+    are_transformed: bool | None = None,
 ) -> bool | None:
     """Writes what the Evaluator writes into `output`, and returns whether the thresholds hold.
 
@@ -43,25 +50,37 @@ def evaluate_saved_model(
         examples: TFRecord files, folders of them, or patterns. Raw ones need `transform_graph`,
             unless the model has a record of it.
         eval_config: By default `default_eval_config(label_transform)`.
+        schema: A `Schema`, its text file or its artifact's folder. A transform graph has its own.
+        bundle: A `Bundle` or its folder. It gives the transform graph, and counts to check.
+        are_transformed: Whether the examples are Transform's output, where nothing else shows it.
 
     Returns:
         None if `eval_config` has no threshold.
     """
-    labels = as_label_transforms(label_transform)
     output = os.fspath(output)
-    job = Job(
-        eval_config=eval_config or default_eval_config(labels),
-        labels=labels,
-        splits={"examples": ExampleSource(_find_files(examples))},
-        output_uri=output,
-        model=_model_files(model),
-        baseline=_model_files(baseline_model) if baseline_model else None,
-        transform_graph_uri=os.fspath(transform_graph) if transform_graph else None,
-        max_batch_bytes=max_batch_bytes,
-    )
-    options = PipelineOptions(complete_beam_args(beam_args))
-    verdict = evaluate(job, lambda: beam.Pipeline(options=options))
-    report.write_report(output)
+    with layout.new_evaluation(output):
+        labels = as_label_transforms(label_transform)
+        if bundle is not None and not isinstance(bundle, Bundle):
+            bundle = Bundle.load(bundle)
+        graph = transform_graph or (bundle and bundle.transform_graph_uri)
+        files, notes = _find_files(examples)
+        job = Job(
+            eval_config=eval_config or default_eval_config(labels),
+            labels=labels,
+            splits={"examples": ExampleSource(files)},
+            output_uri=output,
+            model=_model_files(model),
+            baseline=_model_files(baseline_model) if baseline_model else None,
+            transform_graph_uri=os.fspath(graph) if graph else None,
+            are_transformed=are_transformed,
+            bundle=bundle,
+            schema=None if schema is None else _schema(schema),
+            max_batch_bytes=positive_integer("max_batch_bytes", int(max_batch_bytes)),
+            notes=notes,
+        )
+        options = PipelineOptions(complete_beam_args(beam_args))
+        verdict = evaluate(job, lambda: beam.Pipeline(options=options))
+        report.write_report(output)
     return verdict
 
 
@@ -85,17 +104,46 @@ def _model_files(path: str) -> ModelFiles:
     return ModelFiles.with_record(layout.saved_model_in(os.fspath(path)))
 
 
-def _find_files(examples: str | Sequence[str]) -> list[str]:
-    files = []
+def _schema(given: Any) -> Any:
+    if isinstance(given, schema_pb2.Schema):
+        return given
+    path = layout.schema_file(storage.location(given))
+    return parse_schema(storage.read(path).decode("utf-8-sig", "replace"), path)
+
+
+def parse_schema(text: str, path: str) -> Any:
+    try:
+        schema = text_format.Parse(text, schema_pb2.Schema())
+    except text_format.ParseError as error:
+        problem = str(error).partition("\n")[0][:200]
+        raise BridgeError(
+            f"{path} is not a Schema in protobuf's text form, as SchemaGen writes it: {problem}"
+        ) from None
+    if not schema.feature:
+        raise BridgeError(f"The schema in {path} has no feature. Pass another, or none.")
+    return schema
+
+
+def _find_files(examples: str | Sequence[str]) -> tuple[list[str], list[str]]:
+    """Returns the files, and notes on what is passed over."""
+    files, folders, other_splits = [], [], []
     for given in [examples] if isinstance(examples, (str, os.PathLike)) else examples:
-        path = os.fspath(given)
-        split = layout.split_folder(path, "eval")
         # A path that exists is never a pattern, even with brackets in it.
-        if storage.is_folder(path):
-            found = storage.files_in(split if storage.is_folder(split) else path)
-        else:
-            found = [path] if storage.exists(path) else storage.glob(path)
+        pattern, found = os.fspath(given), []
+        for path in [pattern] if storage.exists(pattern) else storage.glob(pattern):
+            if storage.is_folder(split := layout.split_folder(path, "eval")):
+                others = [each for each in layout.splits_in(path) if each != "eval"]
+                other_splits += [layout.split_folder(path, each) for each in others]
+                path = split
+            if is_folder := storage.is_folder(path):
+                folders.append(path)
+            found += storage.files_in(path) if is_folder else [path]
         if not found:
-            raise BridgeError(f"There is no file of examples at {path}.")
+            raise BridgeError(f"There is no file of examples at {pattern}.")
         files += found
-    return list(dict.fromkeys(files))
+    if not files:
+        raise BridgeError("examples is empty. Give TFRecord files, folders of them, or patterns.")
+    given_folders = set(map(storage.location, folders))
+    unread = [each for each in other_splits if storage.location(each) not in given_folders]
+    notes = example_files.passed_over(unread, "an artifact stands for its eval split")
+    return files, notes + example_files.notes_on_folders(folders)

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -15,17 +14,6 @@ from tfx_bridge.examples.tf_example import TFExample
 FORMATS: dict[str, ExampleFormat] = {each.payload_format: each for each in [TFExample()]}
 
 BLOCK_BYTES = 8 << 20
-
-_SAMPLE_ROWS = 1000
-_SAMPLE_BYTES = 2**24
-_ROWS_MEASURED = 16
-
-
-class StoredFeature(NamedTuple):
-    """A feature seen in a sample. `length` is None unless every row has the same one."""
-
-    dtype: str
-    length: int | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,39 +37,13 @@ class ExampleSource:
         files = tf.data.Dataset.from_tensor_slices((list(self.files), compressions))
         files = files.shuffle(len(self.files), seed) if shuffle else files
         read = tf.autograph.experimental.do_not_convert(self.format.records)
-        return files.interleave(read, files_at_once, num_parallel_calls=tf.data.AUTOTUNE)
-
-    def rows_within(self, max_bytes: int, most: int) -> int:
-        """Returns how many records as large as the first ones fit in `max_bytes`."""
-        row_bytes = 1 + max(map(len, next(self.blocks(_ROWS_MEASURED), [b""])))
-        return max(1, min(most, max_bytes // row_bytes))
+        # One file at a time is read in step, since reading ahead opens several more.
+        threads = files_at_once if files_at_once > 1 else None
+        return files.interleave(read, files_at_once, 1, threads, True if threads else None)
 
     def count_rows(self, limit: int) -> int:
         """Counts rows, and stops once there are `limit`."""
-        records = itertools.chain.from_iterable(self.blocks(min(limit, 256)))
-        return sum(1 for _ in itertools.islice(records, limit))
-
-    def sample(self) -> list[bytes]:
-        """Returns the first records."""
-        records: list[bytes] = []
-        for block in self.blocks(50):
-            records += block
-            if len(records) >= _SAMPLE_ROWS or sum(map(len, records)) >= _SAMPLE_BYTES:
-                break
-        return records
-
-    def stored_features(self, records: Sequence[bytes]) -> dict[str, StoredFeature]:
-        dtypes: dict[str, str] = {}
-        lengths: dict[str, list[int]] = {}
-        for record in records:
-            for name, (dtype, values) in self.format.row(record).items():
-                if dtype:
-                    dtypes[name] = dtype
-                    lengths.setdefault(name, []).append(len(values))
-        return {
-            name: StoredFeature(dtypes[name], seen[0] if seen == seen[:1] * len(records) else None)
-            for name, seen in lengths.items()
-        }
+        return sum(1 for _ in itertools.islice(self.records(), limit))
 
 
 def in_blocks(records: Iterable[bytes], rows: int, max_bytes: int) -> Iterator[list[bytes]]:

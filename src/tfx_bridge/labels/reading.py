@@ -4,7 +4,6 @@ A *position* is one thing to be predicted: a row's class, a token, a pixel. `P` 
 a row's positions: no axis for a scalar label, `T` for a sequence, `H, W` for an image.
 """
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,6 +12,14 @@ import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels.arguments import LabelArguments
+from tfx_bridge.labels.lists import (
+    align_leading,
+    densify,
+    fit_positions,
+    is_list,
+    list_lengths,
+    spread_lists,
+)
 from tfx_bridge.labels.vocabulary import lookup
 
 _ABSENT = -1
@@ -46,6 +53,8 @@ def read_labels(
     source, present = densify(features[label.key])
     is_ragged = not isinstance(features[label.key], tf.Tensor)
     if label.shape:
+        if is_ragged and source.shape.rank == 2:
+            source, present = _whole_rows(label, source, present)
         source, present = (_unflatten(label, tensor, 1) for tensor in (source, present))
     elif label.encoding == "one_hot" and _ends_in_unit_axis(features[label.key]):
         source, present = source[..., 0], present[..., 0]
@@ -54,7 +63,7 @@ def read_labels(
 
     values, counted, valid = interpret(label, source, present, check_depth)
     rank = source.shape.rank
-    weights = None if label.mask_key is None else _read_mask(label, features, source, is_ragged)
+    weights = None if label.mask_key is None else _read_mask(label, features, present, is_ragged)
     if label.encoding == "multi_hot":
         rank -= 1
     elif label.encoding == "identity" and not is_ragged and label.ignore_id is None:
@@ -148,32 +157,6 @@ def unknown_label_error(label: LabelArguments, value: Any) -> BridgeError:
     )
 
 
-def densify(tensor: Any) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns `tensor` padded to a dense one, and where it really has values."""
-    if isinstance(tensor, tf.RaggedTensor):
-        return tensor.to_tensor(), tf.ones_like(tensor, tf.bool).to_tensor()
-    if isinstance(tensor, tf.SparseTensor):
-        tensor = tf.sparse.reorder(tensor)
-        present = tensor.with_values(tf.ones_like(tensor.values, tf.bool))
-        return tf.sparse.to_dense(tensor), tf.sparse.to_dense(present)
-    tensor = tf.convert_to_tensor(tensor)
-    return tensor, tf.ones_like(tensor, tf.bool)
-
-
-def align_leading(tensor: tf.Tensor, rank: int) -> tf.Tensor:
-    """Appends axes of size 1, so that a value for each row broadcasts over the row."""
-    return tensor[(..., *[None] * (rank - tensor.shape.rank))]
-
-
-def fit_positions(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    """Crops or zero-pads `tensor` to the sizes of the leading axes of `like`."""
-    sizes = tf.shape(like)[: tensor.shape.rank]
-    padded = tf.pad(
-        tensor, [[0, gap] for gap in tf.unstack(tf.maximum(sizes - tf.shape(tensor), 0))]
-    )
-    return tf.slice(padded, [0] * tensor.shape.rank, sizes)
-
-
 def interpret(
     label: LabelArguments, source: tf.Tensor, present: tf.Tensor, check_depth: bool = True
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -217,17 +200,48 @@ def _unflatten(label: LabelArguments, tensor: tf.Tensor, leading_axes: int) -> t
     return tf.ensure_shape(reshaped, tensor.shape[:leading_axes].concatenate(shape))
 
 
+def _whole_rows(
+    label: LabelArguments, source: tf.Tensor, present: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Pads lists to the size of `label.shape`. Only one with a single axis may stop short."""
+    shape = label.shape or ()
+    size, lengths = math.prod(shape), list_lengths(present)
+    fits = lengths <= size if len(shape) == 1 else (lengths == 0) | (lengths == size)
+    message = f"Label {label.key!r} needs {size} values a row for shape={shape}. Correct shape."
+    missing = size - tf.shape(_checked(source, tf.reduce_all(fits), message))[1]
+    source, present = (
+        tf.concat([each, tf.zeros([tf.shape(each)[0], missing], each.dtype)], axis=1)
+        for each in (source, present)
+    )
+    return source, present
+
+
 def _read_mask(
-    label: LabelArguments, features: Mapping[str, Any], source: tf.Tensor, is_ragged: bool
+    label: LabelArguments, features: Mapping[str, Any], present: tf.Tensor, is_ragged: bool
 ) -> tf.Tensor:
     """Returns the mask feature as float32, shaped like some leading axes of the label."""
     feature = features[str(label.mask_key)]
-    mask = tf.cast(densify(feature)[0], tf.float32)
+    mask, has_value = densify(feature)
+    mask = tf.cast(mask, tf.float32)
+    if label.encoding == "multi_hot":
+        present = tf.ones(tf.shape(present)[:-1], tf.bool)
+    message = (
+        f"The mask {label.mask_key!r} does not fit label {label.key!r} in some row. Give every "
+        "row one value, or one for each of its positions."
+    )
+    if is_list(feature):
+        size = tf.reduce_prod(tf.shape(present)[1:])
+        flat = tf.reshape(present, [tf.shape(present)[0], size])
+        mask, has_value, lengths = *spread_lists(mask, has_value, flat), list_lengths(has_value)
+        fits = tf.reduce_all(has_value | ~flat) & (is_ragged | tf.reduce_all(lengths <= size))
+        mask = tf.reshape(_checked(mask, fits, message), tf.shape(present))
+        return tf.ensure_shape(mask, present.shape)
+
     if _ends_in_unit_axis(feature):
         mask = mask[..., 0]
-    if label.shape and mask.shape.rank == 2 and mask.shape[1] in (None, math.prod(label.shape)):
-        mask = _unflatten(dataclasses.replace(label, key=f"{label.key}'s mask"), mask, 1)
-    positions = source.shape[:-1] if label.encoding == "multi_hot" else source.shape
+    if label.shape and mask.shape.rank == 2 and mask.shape[1] == math.prod(label.shape):
+        mask = tf.reshape(mask, [-1, *label.shape])
+    positions = present.shape
     if mask.shape.rank == positions.rank + 1 and mask.shape[-1] in (None, 0, 1):
         # One value for each position, parsed as a list.
         mask = tf.reduce_sum(mask, axis=-1)
@@ -237,4 +251,12 @@ def _read_mask(
             f"The mask {label.mask_key!r} has shape {mask.shape[1:]} in each row, but label "
             f"{label.key!r} has positions of shape {positions[1:]}. They must match."
         )
-    return fit_positions(mask, source)
+    covers = tf.reduce_all(tf.shape(mask) >= tf.shape(present)[: mask.shape.rank])
+    return fit_positions(_checked(mask, covers, message), present)
+
+
+def _checked(tensor: tf.Tensor, holds: tf.Tensor, message: str) -> tf.Tensor:
+    if tf.executing_eagerly() and not holds:
+        raise BridgeError(message)
+    with tf.control_dependencies([tf.Assert(holds, [message])]):
+        return tf.identity(tensor)

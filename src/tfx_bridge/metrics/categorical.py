@@ -113,7 +113,7 @@ class ExpectedCalibrationError(Metric[np.ndarray]):
         return np.zeros((3, self.num_bins))
 
     def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> np.ndarray:
-        confidence = np.nan_to_num(outcomes.confidence)
+        confidence = np.nan_to_num(outcomes.confidence).clip(0, 1)
         # A float32 0.8 is a little over 0.8, and still belongs to the bin that ends there.
         bins = np.clip(np.ceil((confidence - 1e-6) * self.num_bins) - 1, 0, self.num_bins - 1)
         sums = (weights, weights * confidence, weights * outcomes.correct)

@@ -7,10 +7,12 @@ from tfx_bridge.metrics.outcomes import Outcomes
 
 
 class ExampleCount(Count):
+    """Rows, whether or not their labels count. As in stock, the weighted one sums their weights."""
+
     name = "example_count"
 
     def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> float:
-        return outcomes.num_rows
+        return outcomes.row_weight.sum()
 
 
 class WeightedExampleCount(Count):
@@ -39,3 +41,10 @@ class SkippedLabels(Count):
 
     def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> float:
         return outcomes.skipped.sum()
+
+
+class UnlabelledRows(Count):
+    name = "unlabelled_rows"
+
+    def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> float:
+        return outcomes.unlabelled.sum()

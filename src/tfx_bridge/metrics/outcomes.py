@@ -9,8 +9,9 @@ import numpy as np
 
 from tfx_bridge.errors import BridgeError
 
-_PER_ROW = ("counted", "masked", "skipped")
+_PER_ROW = ("counted", "masked", "skipped", "unlabelled", "row_weight")
 _PER_POSITION = ("mask", "example_weight", "label")
+_UNSET = functools.partial(np.zeros, 0)
 
 
 class Need(enum.Flag):
@@ -26,13 +27,13 @@ class Need(enum.Flag):
     RANK = enum.auto()  # The label's place from 1, with ties in id order.
     SCORES = enum.auto()  # All of a position's outputs, with logits turned into probabilities.
     LOGITS = enum.auto()  # All of them as the model gives them, which must be as logits.
-    # Not columns, but what `scores` are held to: being from 0 to 1, and adding up to 1.
+    # Not columns, but what `scores` are held to: being from 0 to 1, and being of rival classes.
     UNIT_RANGE = enum.auto()
     EXCLUSIVE = enum.auto()
 
     CLASSES = ACTUAL | PREDICTED
     PROBABILITIES = SCORES | UNIT_RANGE
-    DISTRIBUTION = SCORES | EXCLUSIVE
+    DISTRIBUTION = PROBABILITIES | EXCLUSIVE
     # All that takes a label of one class a position.
     ONE_CLASS = CLASSES | CONFIDENCE | LOSS | UNIFORM_LOSS | OUTSCORED_BY | RANK
 
@@ -61,6 +62,8 @@ class Outcomes:
         mask: The mask's value, which is 1 unless a mask feature holds fractions.
         example_weight: The example weight, or 1.
         label: A class id; for multi-hot, ids padded with -1; for identity, the target values.
+        unlabelled: For each row, 1 if it has no label at all. By default 0.
+        row_weight: For each row, the sum of its example weights, counted or not. By default 1.
     """
 
     counted: np.ndarray
@@ -70,6 +73,8 @@ class Outcomes:
     example_weight: np.ndarray
     label: np.ndarray
     columns: Mapping[Need, np.ndarray]
+    unlabelled: np.ndarray = dataclasses.field(default_factory=_UNSET)
+    row_weight: np.ndarray = dataclasses.field(default_factory=_UNSET)
 
     actual = _Column()
     predicted = _Column()
@@ -80,6 +85,11 @@ class Outcomes:
     rank = _Column()
     scores = _Column()
     logits = _Column()
+
+    def __post_init__(self) -> None:
+        for name, default in (("unlabelled", 0), ("row_weight", 1.0)):
+            if len(getattr(self, name)) != self.num_rows:
+                object.__setattr__(self, name, np.full(self.num_rows, default))
 
     @property
     def num_rows(self) -> int:
@@ -96,6 +106,9 @@ class Outcomes:
 
     def weights(self, example_weighted: bool) -> np.ndarray:
         return self.mask * self.example_weight if example_weighted else self.mask
+
+    def unweighted(self) -> "Outcomes":
+        return dataclasses.replace(self, row_weight=_UNSET())
 
     def only(self, needs: Need) -> "Outcomes":
         """Hides the other columns, so that no metric works only in the company of another."""

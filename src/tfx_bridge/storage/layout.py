@@ -1,6 +1,11 @@
 """Where things are in TFX's artifacts, and in a bundle."""
 
-from tfx_bridge.storage.files import exists, names_in
+import contextlib
+import re
+from collections.abc import Iterator
+
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.storage.files import exists, is_folder, names_in, remove
 from tfx_bridge.storage.paths import join, name_of, parent
 
 SPLIT_PREFIX = "Split-"
@@ -13,7 +18,13 @@ REPORT = "report.html"
 # Alone in its folder, as in a Schema artifact, so that stock code can read it.
 BUNDLE_SCHEMA = "schema/schema.pbtxt"
 BUNDLE_STATISTICS = "statistics"
+# In an evaluation: where results wait until the run has passed its last checks.
+UNAUDITED = "tfx_bridge_unaudited"
 _SERVING = "Format-Serving"
+_RESULT = re.compile(
+    r"(metrics|plots|attributions|validations)(-\d+-of-\d+)?\.tfrecord"
+    rf"|details\.json|metrics\.json|report\.html|{UNAUDITED}"
+)
 
 
 def split_folder(uri: str, split: str) -> str:
@@ -30,6 +41,14 @@ def statistics_path(uri: str, split: str) -> str:
     return join(split_folder(uri, split), STATISTICS_FILE)
 
 
+def schema_file(path: str) -> str:
+    """Returns the text file of a schema, given it or its Schema artifact."""
+    found = join(path, "schema.pbtxt") if is_folder(path) else path
+    if not exists(found):
+        raise BridgeError(f"There is no schema at {found}. Give its file or its artifact's folder.")
+    return found
+
+
 def saved_model_in(path: str) -> str:
     """Returns the SavedModel, given it or its Model artifact."""
     return join(path, _SERVING) if exists(join(path, _SERVING)) else path
@@ -38,3 +57,20 @@ def saved_model_in(path: str) -> str:
 def model_artifact_of(path: str) -> str:
     """Returns the Model artifact, given it or its SavedModel."""
     return parent(path) if name_of(path) == _SERVING else path
+
+
+def clear_evaluation(uri: str) -> None:
+    """Removes a run's results from a folder, and leaves other files alone."""
+    for name in filter(_RESULT.fullmatch, names_in(uri)):
+        remove(join(uri, name))
+
+
+@contextlib.contextmanager
+def new_evaluation(uri: str) -> Iterator[None]:
+    """Clears the folder before a run and after one that fails, so that no stale verdict stays."""
+    clear_evaluation(uri)
+    try:
+        yield
+    except BaseException:
+        clear_evaluation(uri)
+        raise

@@ -86,7 +86,7 @@ def test_a_bad_configuration_is_refused_before_any_inference(
 )
 def test_unfit_scores_are_refused(tmp_path, scores, labels, message):
     with pytest.raises(BridgeError, match=message):
-        evaluate_scores(tmp_path, config(ACCURACY), Y, scores, y=labels)
+        evaluate_scores(tmp_path, config(ACCURACY, "Perplexity"), Y, scores, y=labels)
 
 
 def test_the_component_refuses_bad_wiring_when_the_pipeline_is_built():

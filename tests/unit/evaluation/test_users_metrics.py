@@ -33,7 +33,7 @@ def test_it_takes_arguments_names_weights_and_thresholds(tmp_path):
 
 
 def test_it_gets_logits_only_from_a_model_that_is_said_to_give_them(tmp_path):
-    metrics, logits = config(mine("LargestLogit")), [[0.25, 0.75], [1.0, 0.0]]
+    metrics, logits = config(mine("LargestLogit")), [[-0.25, 0.75], [1.0, 0.0]]
     label = LabelTransform("y", from_logits=True)
     assert evaluate_scores(tmp_path, metrics, label, logits, y=[0, 1])["largest_logit"] == approx(
         0.875

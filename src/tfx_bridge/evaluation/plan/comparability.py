@@ -5,27 +5,31 @@ graph that it was trained with.
 """
 
 import dataclasses
+import functools
 from collections.abc import Collection, Sequence
 
 import numpy as np
+import tensorflow as tf
 
-from tfx_bridge import storage
 from tfx_bridge.bundle import provenance
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.job import ModelFiles
+from tfx_bridge.evaluation.plan import example_files
+from tfx_bridge.evaluation.score.inputs import tracing
+from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel
 from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph, asset_digests
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
+
+_RECORD_IT = (
+    "Train the baseline with tfx_bridge's Trainer and bundle=, or run once without baseline_model."
+)
 
 
 def recorded_labels(labels: Sequence[LabelTransform], model: ModelFiles) -> list[LabelTransform]:
     """Returns the labels as a model was trained on them, reported as `labels` ask."""
-    recorded = {label.output_name: label for label in model.labels}
-    if len(labels) == len(model.labels) == 1:
-        recorded = {labels[0].output_name: model.labels[0]}
     own_labels = []
-    for label in labels:
-        own = recorded.get(label.output_name)
-        if own is not None and own.encoding == label.encoding:
+    for label, own in zip(labels, _recorded(labels, model), strict=True):
+        if own is not None:
             same_target = own.key == label.key
             label = dataclasses.replace(
                 own,
@@ -42,10 +46,36 @@ def recorded_labels(labels: Sequence[LabelTransform], model: ModelFiles) -> list
     return own_labels
 
 
+def labels_without_a_graph(
+    labels: Sequence[LabelTransform], baseline: ModelFiles
+) -> list[LabelTransform]:
+    """Returns stored labels as a baseline with a record reads them, if they can be its own."""
+    graph, own_labels = TransformGraph(str(baseline.transform_graph_uri)), []
+    for label, own in zip(labels, _recorded(labels, baseline), strict=True):
+        if own is not None and (own.vocabulary or graph.built_into(own.key)):
+            raise BridgeError(
+                f"The baseline at {baseline.path} was trained on a label that its own Transform "
+                f"run made, and nothing shows that {label.key!r} means the same. Pass the "
+                "candidate's bundle= or transform_graph=."
+            )
+        if own is not None and own.from_logits is not None:
+            label = dataclasses.replace(label, from_logits=own.from_logits)
+        own_labels.append(label)
+    return own_labels
+
+
+def _recorded(labels: Sequence[LabelTransform], model: ModelFiles) -> list[LabelTransform | None]:
+    recorded = {label.output_name: label for label in model.labels}
+    if len(labels) == len(model.labels) == 1:
+        recorded = {labels[0].output_name: model.labels[0]}
+    found = ((label, recorded.get(label.output_name)) for label in labels)
+    return [own if own and own.encoding == label.encoding else None for label, own in found]
+
+
 def check_written_with(files: Sequence[str], graph: TransformGraph) -> None:
     """Refuses transformed examples whose paths show them to be another Transform run's."""
     expected = provenance.origin_of(graph.uri)
-    for uri in {storage.parent(storage.parent(path)) for path in files}:
+    for uri, _ in example_files.first_written(files):
         found = provenance.origin_of(uri)
         if found and expected and not found.same_execution(expected):
             raise BridgeError(
@@ -54,40 +84,83 @@ def check_written_with(files: Sequence[str], graph: TransformGraph) -> None:
             )
 
 
-def check_candidate(
-    labels: Sequence[LabelTransform], graph: TransformGraph, model: ModelFiles
-) -> None:
-    """Takes a candidate without a record on trust, unless it carries another vocabulary."""
-    carried = asset_digests(model.path)
-    for name in (label.vocabulary for label in labels if label.vocabulary in carried):
-        if carried[str(name)] != graph.vocabularies.get(str(name)):
-            raise BridgeError(
-                f"The model at {model.path} carries another vocabulary {name!r} than the graph at "
-                f"{graph.uri}. Pass the bundle or the transform graph that it was trained with."
-            )
+class Unrecorded:
+    """A model with no record. What its SavedModel carries is all that shows its transform graph."""
 
+    def __init__(self, model: ModelFiles, loaded: SavedModel | None, graph: TransformGraph) -> None:
+        self._path, self._loaded, self._graph = model.path, loaded, graph
+        self._files = asset_digests(model.path)
 
-def check_baseline(
-    labels: Sequence[LabelTransform], graph: TransformGraph, baseline: ModelFiles
-) -> None:
-    """Refuses a baseline without a record, unless its labels can be shown to be the same."""
-    carried = asset_digests(baseline.path)
-    for label in labels:
-        trace = graph.traces[label.key]
-        names = [label.vocabulary] if label.vocabulary else []
-        if trace.has_table and not names:
-            names = list(graph.vocabularies)
-        differing = [name for name in names if carried.get(name) != graph.vocabularies.get(name)]
-        if differing:
-            reason = f"it does not carry the same vocabulary {differing[0]!r}"
-        elif trace.has_float and not names:
-            reason = "Transform may have scaled or bucketized it by what it saw in the data"
-        else:
-            continue
-        raise BridgeError(
-            f"The baseline at {baseline.path} has no record of its transform graph, and label "
-            f"{label.key!r} cannot be shown to mean the same for it: {reason}. Train the baseline "
-            "with tfx_bridge's Trainer and bundle=, or run once without baseline_model."
+    def check_candidate(self, labels: Sequence[LabelTransform]) -> None:
+        """Takes it on trust, unless it carries the label's classes in another order."""
+        for label in labels:
+            facts = [fact for fact in self._graph.built_into(label.key) if fact.members]
+            names = [label.vocabulary, *(n for fact in facts for n in self._vocabularies_of(fact))]
+            other = [f"vocabulary {n!r}" for n in names if n in self._files and self._differs(n)]
+            written = (fact for fact in facts if not self._vocabularies_of(fact))
+            if any(self._has_rival(fact) and fact not in self._built_in for fact in written):
+                other = [f"order of the classes of {label.key!r}"]
+            if other:
+                raise BridgeError(
+                    f"The model at {self._path} carries another {other[0]} than the graph at "
+                    f"{self._graph.uri}. Pass the bundle or the transform graph that it was "
+                    "trained with."
+                )
+
+    def check_baseline(self, labels: Sequence[LabelTransform]) -> None:
+        """Refuses it unless its labels can be shown to be the same."""
+        for label in labels:
+            reason = self._doubt(label.key)
+            if label.vocabulary and self._differs(label.vocabulary):
+                reason = f"it does not carry the same vocabulary {label.vocabulary!r}"
+            if reason:
+                raise self._refusal(f"label {label.key!r}", reason, _RECORD_IT)
+
+    def check_features(self, names: Collection[str]) -> None:
+        """Refuses to give a baseline features that its own graph may have made differently."""
+        for name in sorted(names):
+            if reason := self._doubt(name):
+                fix = f"It can be scored if its signature transforms raw examples. {_RECORD_IT}"
+                raise self._refusal(f"feature {name!r}", reason, fix)
+
+    def _doubt(self, name: str) -> str | None:
+        for fact in sorted(self._graph.built_into(name), reverse=True):
+            files = self._vocabularies_of(fact)
+            differing = [each for each in files if self._differs(each)]
+            if files and not differing:
+                continue
+            is_contradicted = not self._files.keys().isdisjoint(differing) or self._has_rival(fact)
+            if fact in self._built_in and not is_contradicted:
+                continue
+            if differing:
+                return f"it does not carry the same vocabulary {differing[0]!r}"
+            if fact.kind == "statistic":
+                return "Transform may have scaled or bucketized it by what it saw in the data"
+            return f"it does not carry the same {fact.kind} of classes"
+        return None
+
+    def _differs(self, vocabulary: str | None) -> bool:
+        return self._files.get(str(vocabulary)) != self._graph.vocabularies.get(str(vocabulary))
+
+    def _vocabularies_of(self, fact: tracing.BuiltIn) -> list[str]:
+        tables = self._graph.vocabulary_tables if fact.kind == "table" else {}
+        return [name for name, table in tables.items() if table == fact]
+
+    def _has_rival(self, fact: tracing.BuiltIn) -> bool:
+        """Whether it carries the same classes in an order that the graph does not have."""
+        own = {each for name in self._graph.traces for each in self._graph.built_into(name)}
+        return any(each.members and each.members == fact.members for each in self._built_in - own)
+
+    @functools.cached_property
+    def _built_in(self) -> set[tracing.BuiltIn]:
+        if not tf.saved_model.contains_saved_model(self._path):
+            return set()
+        return (self._loaded or SavedModel(self._path)).built_in()
+
+    def _refusal(self, what: str, reason: str, fix: str) -> BridgeError:
+        return BridgeError(
+            f"The baseline at {self._path} has no record of its transform graph, and {what} "
+            f"cannot be shown to mean the same for it: {reason}. {fix}"
         )
 
 

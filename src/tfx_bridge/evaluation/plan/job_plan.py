@@ -2,23 +2,24 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow_model_analysis as tfma
 
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.job import Job
-from tfx_bridge.evaluation.plan import dense_cost, eval_config
+from tfx_bridge.evaluation.plan import eval_config, example_files, trials
+from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
 from tfx_bridge.evaluation.plan.metrics.rewriting import MetricPlan, plan_metrics
 from tfx_bridge.evaluation.plan.model_plan import ModelPlanner, PlannedModel
 from tfx_bridge.evaluation.score import slicing
-from tfx_bridge.evaluation.score.scorer import Scorer
+from tfx_bridge.evaluation.score.predictions.logits import Logits, LogitsBesideProbabilities
+from tfx_bridge.evaluation.score.scorer import MOST_POSITIONS, Model, Scorer
 
-# A block's labels and outcomes take about 100 bytes a position.
-_MOST_BLOCK_POSITIONS = 2**16
+# The most that TFMA itself would give a model at once.
+_MOST_EXTRACTED_ROWS = 1000
 _MODEL_TYPES_RUN_HERE = ("", tfma.TF_GENERIC, tfma.TF_KERAS)
 
 
@@ -31,15 +32,16 @@ class Plan:
     metrics: MetricPlan
     scorer: Scorer
     block_rows: int
-    step_rows: int  # About how many rows' scores fit the budget.
+    block_bytes: int  # Of records. Parsed, they can take over ten times as much.
+    step_rows: int  # For TFMA's extractors: about how many rows' scores fit the budget.
     tfma_runs_models: bool  # Hooks, TFLite, TF.js and SQL slices need TFMA's own extractors.
     notes: Sequence[str]  # What a reader of the results should know.
 
 
-def make_plan(job: Job) -> Plan:
+def make_plan(job: Job, found_probabilities: Collection[tuple[str, str]] = ()) -> Plan:
     config = eval_config.with_defaults(job)
     for metric in (metric for spec in config.metrics_specs for metric in spec.metrics):
-        dense_cost.check_square_state(metric, job.max_batch_bytes)
+        trials.cost.check_square_state(metric, job.max_batch_bytes)
     metrics = plan_metrics(config, job.labels)
     eval_config.add_implied_slices(metrics.config)
     del config.slicing_specs[:]
@@ -56,39 +58,78 @@ def make_plan(job: Job) -> Plan:
         )
         or any(spec.slice_keys_sql for spec in config.slicing_specs)
     )
-    planner = ModelPlanner(job, metrics, tfma_runs_models=tfma_runs_models)
+    job = example_files.with_checked_files(job)
+    examples = ExampleFeatures(job, config, wants_all=metrics.wants_features)
+    planner = ModelPlanner(
+        job, metrics, examples, found_probabilities, tfma_runs_models=tfma_runs_models
+    )
     specs = sorted(config.model_specs, key=lambda spec: spec.is_baseline)
     planned = [planner.plan(spec) for spec in specs]
     _check_queries(config, planned[0])
-    slicer = slicing.Slicer(_own_slicing_specs(job, config, planner, planned[0], tfma_runs_models))
-    scorer = Scorer(
-        [each.model for each in planned], slicer, job.max_batch_bytes, metrics.wants_features
-    )
-    dense_cost.check_dense_cost(metrics.dense_computations, planned, len(config.slicing_specs), job)
+    slicer = slicing.Slicer(_own_slicing_specs(job, config, examples, planned[0], tfma_runs_models))
+    models = _on_equal_terms([each.model for each in planned])
+    if not metrics.wants_features:
+        models = _parsing_less(models, examples.named)
+    scorer = Scorer(models, slicer, job.max_batch_bytes, metrics.wants_features)
+    notes = [*job.notes, *examples.notes, *planner.notes, *_baseline_notes(job, examples, planned)]
+    notes += trials.try_dense_metrics(metrics, planned, job)
 
-    positions = max(math.prod(targets.shape) for each in planned for targets in each.targets)
-    feature_bytes = sum(each.sample.nbytes / len(each.sample.records) for each in planned)
-    row_bytes = feature_bytes + np.mean([len(row) for row in planner.rows])
+    # The sample only tunes these for speed. Blocks and steps are cut by the bytes that they meet.
+    positions = max(1, *(math.prod(targets.shape) for each in planned for targets in each.targets))
+    row_bytes = max(1, sum(each.sample.nbytes // len(each.sample.records) for each in planned))
     block_rows = min(
-        job.max_batch_bytes / 4 / max(1, row_bytes), _MOST_BLOCK_POSITIONS / max(1, positions)
+        job.max_batch_bytes // 4 // row_bytes,
+        MOST_POSITIONS // positions,
+        *(model.source.rows_within(job.max_batch_bytes) for model in models),
     )
     score_bytes = 4 * positions * sum(width or 1000 for each in planned for width in each.widths)
-    step_rows = min(block_rows, job.max_batch_bytes / max(1, score_bytes))
-    block, step = (max(1, int(count)) for count in (block_rows, step_rows))
+    step_rows = min(block_rows, job.max_batch_bytes // score_bytes, _MOST_EXTRACTED_ROWS)
+    sizes = (max(1, each) for each in (block_rows, job.max_batch_bytes // 8, step_rows))
+    block_rows, block_bytes, step_rows = sizes
     return Plan(
-        job, config, metrics, scorer, block, step, tfma_runs_models, _notes(job, planner, planned)
+        job,
+        config,
+        metrics,
+        scorer,
+        block_rows,
+        block_bytes,
+        step_rows,
+        tfma_runs_models,
+        list(dict.fromkeys(notes)),
     )
+
+
+def _on_equal_terms(models: Sequence[Model]) -> list[Model]:
+    """Where only one model gives logits, they are scored as the probabilities that they give."""
+    by_model = [list(model.heads) for model in models]
+    for index, heads in enumerate(zip(*by_model, strict=True)):
+        with_logits = [at for at, head in enumerate(heads) if isinstance(head.prediction, Logits)]
+        if len(with_logits) < len(heads):
+            for at in with_logits:
+                prediction = LogitsBesideProbabilities(**vars(heads[at].prediction))
+                by_model[at][index] = dataclasses.replace(heads[at], prediction=prediction)
+    return [dataclasses.replace(m, heads=heads) for m, heads in zip(models, by_model, strict=True)]
+
+
+def _parsing_less(models: Sequence[Model], named: Collection[str]) -> list[Model]:
+    names = {*named, *(name for model in models for name in model.predictor.features)}
+    sources = {id(model.source): model.source.parsing_only(names) for model in models}
+    return [dataclasses.replace(model, source=sources[id(model.source)]) for model in models]
 
 
 def _own_slicing_specs(
-    job: Job, config: Any, planner: ModelPlanner, candidate: PlannedModel, tfma_runs_models: bool
+    job: Job,
+    config: Any,
+    examples: ExampleFeatures,
+    candidate: PlannedModel,
+    tfma_runs_models: bool,
 ) -> list[config_pb2.SlicingSpec]:
     """Checks the slicing specs, and returns those that TFMA's extractors will not cover."""
     specs = [spec for spec in config.slicing_specs if not spec.slice_keys_sql]
     sample = candidate.sample
     if not job.custom_extractors:
         hint = ""
-        if planner.graph and not planner.is_raw:
+        if examples.graph and not examples.is_raw:
             hint = " To slice on a raw feature, pass the raw examples as examples=."
         eval_config.check_slices(specs, sample.for_slices.keys(), hint)
     if not tfma_runs_models:
@@ -109,15 +150,15 @@ def _check_queries(config: Any, candidate: PlannedModel) -> None:
             raise BridgeError("Metrics with a query_key need one label a row, not a sequence.")
 
 
-def _notes(job: Job, planner: ModelPlanner, planned: Sequence[PlannedModel]) -> list[str]:
-    if job.baseline is None or planner.graph is None:
+def _baseline_notes(
+    job: Job, examples: ExampleFeatures, planned: Sequence[PlannedModel]
+) -> list[str]:
+    if job.baseline is None or examples.graph is None:
         return []
     if job.baseline.transform_graph_uri is None:
-        if planner.is_raw:
-            return []
         return [
-            "The baseline has no record of its transform graph. Its labels agree with the "
-            "candidate's, but it was given features that the candidate's graph made."
+            "The baseline has no record of its transform graph. What it carries agrees with the "
+            "candidate's, and the rest of preprocessing_fn is taken to be unchanged."
         ]
     candidate, baseline = (each.model.heads for each in planned)
     return [

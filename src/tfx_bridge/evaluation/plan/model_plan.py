@@ -5,21 +5,24 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.job import Job, ModelFiles
 from tfx_bridge.evaluation.plan import comparability, label_checks
+from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
 from tfx_bridge.evaluation.plan.metrics.rewriting import LabelNeeds, MetricPlan
 from tfx_bridge.evaluation.score.heads import Head
 from tfx_bridge.evaluation.score.inputs import predictors
 from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource
+from tfx_bridge.evaluation.score.inputs.graph_facts import Ending
 from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel, Signature, feature_for_input
 from tfx_bridge.evaluation.score.inputs.scaling import find_scaling
 from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph
 from tfx_bridge.evaluation.score.predictions import prediction_for
 from tfx_bridge.evaluation.score.scorer import Model
-from tfx_bridge.evaluation.score.targets import Targets, read_targets
+from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
 
 # The outputs that TFMA takes when a model has several and none is named.
@@ -32,105 +35,99 @@ class PlannedModel:
 
     model: Model
     sample: Features
+    first_row: Features
     targets: Sequence[Targets]
     widths: Sequence[int | None]
 
+    @property
+    def labels_a_row(self) -> list[float]:
+        return [np.count_nonzero(each.mask) / len(each.mask) for each in self.targets]
+
 
 class ModelPlanner:
-    """Holds what the models of a job share: a sample of the examples, and their graph."""
+    """`found_probabilities` are the heads, by model and name, that an earlier run saw give them."""
 
-    def __init__(self, job: Job, metrics: MetricPlan, *, tfma_runs_models: bool) -> None:
-        self._job = job
-        self._metrics = metrics
+    def __init__(
+        self,
+        job: Job,
+        metrics: MetricPlan,
+        examples: ExampleFeatures,
+        found_probabilities: Collection[tuple[str, str]],
+        *,
+        tfma_runs_models: bool,
+    ) -> None:
+        self._job, self._metrics, self._examples = job, metrics, examples
+        self._found_probabilities = found_probabilities
         self._tfma_runs_models = tfma_runs_models
-        self.rows = job.examples.sample()
-        self._seen = job.examples.stored_features(self.rows)
-        self._new_source = functools.partial(FeatureSource, job.examples.format, self._seen)
-        graph_uri = job.transform_graph_uri or (job.model and job.model.transform_graph_uri)
-        self.graph = TransformGraph(graph_uri) if graph_uri else None
-        self.is_raw = bool(self.graph) and not job.are_transformed
-        if self.graph and job.are_transformed is None:
-            self.is_raw = not self.graph.has_transformed(self._seen, job.examples.files)
-            if not self.is_raw:
-                comparability.check_written_with(job.examples.files, self.graph)
+        self.notes: list[str] = []
 
     def plan(self, spec: Any) -> PlannedModel:
         files = self._job.baseline if spec.is_baseline else self._job.model
-        graph = self._own_graph(files)
+        examples, graph = self._examples, self._own_graph(files)
         saved_model = SavedModel(files.path) if files and not self._tfma_runs_models else None
-        source = self._source(graph, spec, files)
-        sample = self._read_sample(source)
+        source = examples.source(graph, spec, files)
+        sample = examples.sample(source)
         labels = self._labels(spec, files, graph, source, sample)
+        unrecorded = None
+        if files and graph and files.transform_graph_uri is None:
+            unrecorded = comparability.Unrecorded(files, saved_model, graph)
+            is_another = spec.is_baseline and files != self._job.model
+            (unrecorded.check_baseline if is_another else unrecorded.check_candidate)(labels)
+            unrecorded = unrecorded if is_another else None
 
         signature = saved_model.signature(spec.signature_name) if saved_model else None
         heads = [
             self._head(spec, label, needs, graph, sample, signature)
             for label, needs in zip(labels, self._metrics.needs, strict=True)
         ]
-        if files and graph and self.graph and graph is not self.graph and not self.is_raw:
-            comparability.check_features_agree(
-                _read(graph, labels, signature), self.graph, graph, files
-            )
+        has_own_graph = graph is not examples.graph
+        if files and graph and examples.graph and has_own_graph and not examples.is_raw:
+            given = _read(graph, labels, signature)
+            comparability.check_features_agree(given, examples.graph, graph, files)
             heads = [
                 dataclasses.replace(
-                    head, id_map=comparability.map_ids(head.label, self.graph, graph, files)
+                    head, id_map=comparability.map_ids(head.label, examples.graph, graph, files)
                 )
                 for head in heads
             ]
         predictor: predictors.Predictor = predictors.StoredPredictions([h.output for h in heads])
         if signature:
             predictor = predictors.bind(signature, source, sample)
+        if unrecorded and graph:
+            unrecorded.check_features(self._transformed_for(graph, labels, signature, predictor))
 
-        all_targets, widths = [], []
-        for head in heads:
-            weight_key = head.weight_key if head.weight_key in sample.for_labels else None
-            targets = read_targets(head.label, sample.for_labels, weight_key)
+        targets, widths = [head.targets(sample) for head in heads], []
+        for head, own in zip(heads, targets, strict=True):
             shape = signature.output_shapes[head.output] if signature else tf.TensorShape(None)
-            all_targets.append(targets)
-            largest_id = functools.partial(
-                label_checks.largest_id, head, source, self._job.examples
-            )
-            widths.append(head.prediction.check_shape(targets, shape, largest_id))
-            label_checks.check_for_undeclared_padding(head, targets)
+            everywhere = (source, self._job.examples)
+            largest_id = functools.partial(label_checks.largest_id, head, *everywhere)
+            widths.append(head.prediction.check_shape(own, shape, largest_id))
+            if not spec.is_baseline:
+                self.notes += label_checks.check_for_undeclared_padding(head, own, *everywhere)
         model = Model(spec.name, spec.is_baseline, source, predictor, heads)
-        return PlannedModel(model, sample, all_targets, widths)
+        return PlannedModel(model, sample, source.read(examples.rows[:1]), targets, widths)
 
     def _own_graph(self, files: ModelFiles | None) -> TransformGraph | None:
-        """Returns `self.graph` itself unless the model was trained with a different one."""
-        if files is None or files.transform_graph_uri is None or self.graph is None:
-            return self.graph
+        """Returns the examples' graph itself unless the model was trained with a different one."""
+        shared = self._examples.graph
+        if files is None or files.transform_graph_uri is None or shared is None:
+            return shared
         own = TransformGraph(files.transform_graph_uri)
-        return self.graph if own.is_same_as(self.graph) else own
+        return shared if own.is_same_as(shared) else own
 
-    def _source(self, graph: TransformGraph | None, spec: Any, files: Any) -> FeatureSource:
-        if graph and graph is not self.graph and self.is_raw:
-            source = self._new_source(graph.raw_schema, graph=graph, is_raw=True)
-            source.check_examples_fit(f"the transform graph of the model at {files.path}")
-            return source
-        if graph is None and files and spec.preprocessing_function_names:
-            model = SavedModel(files.path)
-            signatures = [model.signature(name) for name in spec.preprocessing_function_names]
-            return dataclasses.replace(self._shared_source, preprocessors=signatures)
-        return self._shared_source
-
-    @functools.cached_property
-    def _shared_source(self) -> FeatureSource:
-        if self.graph is None:
-            # A list of varying length would hide a label of the wrong size.
-            fixed = [label.key for label in self._job.labels if label.encoding != "multi_hot"]
-            fixed += [label.mask_key for label in self._job.labels if label.mask_key]
-            source = self._new_source(self._job.schema, fixed_length=fixed)
-            source.check_examples_fit("the schema")
-            return source
-        schema = self.graph.raw_schema if self.is_raw else self.graph.transformed_schema
-        source = self._new_source(schema, graph=self.graph, is_raw=self.is_raw)
-        source.check_examples_fit(f"the transform graph at {self.graph.uri}")
-        return source
-
-    def _read_sample(self, source: FeatureSource) -> Features:
-        """Reads as many of the first rows as the budget allows: a graph may decode images."""
-        row_bytes = max(1, source.read(self.rows[:1]).nbytes)
-        return source.read(self.rows[: max(16, self._job.max_batch_bytes // 4 // row_bytes)])
+    def _transformed_for(
+        self,
+        graph: TransformGraph,
+        labels: Sequence[LabelTransform],
+        signature: Signature | None,
+        predictor: predictors.Predictor,
+    ) -> set[str]:
+        """Returns the features that a model is given as `graph` made them."""
+        if not self._examples.is_raw:
+            return _read(graph, labels, signature)
+        if signature is None or signature.parsing.applies_transform:
+            return set()
+        return graph.traces.keys() & set(predictor.features)
 
     def _labels(
         self,
@@ -141,18 +138,13 @@ class ModelPlanner:
         sample: Features,
     ) -> list[ResolvedLabelTransform]:
         labels = self._job.labels
-        if files and graph and (spec.is_baseline or graph is not self.graph):
+        if files and graph and (spec.is_baseline or graph is not self._examples.graph):
             labels = comparability.recorded_labels(labels, files)
+        elif files and files.transform_graph_uri and not graph and not source.preprocessors:
+            labels = comparability.labels_without_a_graph(labels, files)
         keys = [key for label in labels for key in (label.key, label.mask_key) if key]
         schema = graph.transformed_schema if graph else source.label_schema(sample, keys)
-        resolved = [_resolve(label, schema, graph) for label in labels]
-        if files and graph and files.transform_graph_uri is None:
-            is_another_model = spec.is_baseline and files != self._job.model
-            check = (
-                comparability.check_baseline if is_another_model else comparability.check_candidate
-            )
-            check(resolved, graph, files)
-        return resolved
+        return [_resolve(label, schema, graph) for label in labels]
 
     def _head(
         self,
@@ -163,12 +155,6 @@ class ModelPlanner:
         sample: Features,
         signature: Signature | None,
     ) -> Head:
-        prediction = prediction_for(
-            label,
-            needs.columns,
-            metric_says_logits=needs.says_logits,
-            is_stored=not self._job.model,
-        )
         name = str(label.output_name) if len(self._job.labels) > 1 else ""
         output_name = label.output_name or self._metrics.only_output_name
         weight_key = spec.example_weight_keys.get(output_name) or spec.example_weight_key or None
@@ -183,10 +169,24 @@ class ModelPlanner:
                 raise unknown_name("The prediction_key", output, "features", sample.for_labels)
         else:
             output = spec.prediction_keys.get(output_name) or name or output or output_name
+        ending = Ending.UNKNOWN
         if signature:
-            output = choose_output(output, signature.output_shapes, f"signature {signature.name!r}")
+            named, outputs = output, signature.output_shapes
+            output = choose_output(named, outputs, f"signature {signature.name!r}")
+            ending = signature.facts.endings.get(output, ending)
+            if not named and len(outputs) > 1:
+                self.notes.append(
+                    f"Of the outputs {sorted(outputs)}, {output!r} was scored, as TFMA would. To "
+                    "choose, set output_name= in the LabelTransform."
+                )
+        if (spec.name, name) in self._found_probabilities:
+            ending = Ending.PROBABILITIES
+        if needs.says_logits and label.from_logits is None:
+            label = dataclasses.replace(label, from_logits=True)
+        prediction = prediction_for(label, needs.columns, ending, is_stored=not self._job.model)
         scaling = find_scaling(label, graph) if label.raw_key else None
-        return Head(name, output, prediction, weight_key, scaling)
+        length = None if label.key in sample.computed else self._examples.vector_length(label)
+        return Head(name, output, prediction, weight_key, scaling, vector_length=length)
 
 
 def _resolve(label: LabelTransform, schema: Any, graph: Any) -> ResolvedLabelTransform:

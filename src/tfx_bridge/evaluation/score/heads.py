@@ -1,12 +1,15 @@
 """A head: accounts for each position of one output, and gives the counted ones as `Outcomes`."""
 
 import dataclasses
+import math
 
 import numpy as np
 
+from tfx_bridge.evaluation.score.inputs.feature_source import Features
 from tfx_bridge.evaluation.score.inputs.scaling import Scaling
 from tfx_bridge.evaluation.score.predictions import Prediction
-from tfx_bridge.evaluation.score.targets import Targets
+from tfx_bridge.evaluation.score.predictions.evidence import Evidence
+from tfx_bridge.evaluation.score.targets import Targets, read_targets
 from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.metrics import Need, Outcomes
 
@@ -21,29 +24,45 @@ class Head:
     weight_key: str | None
     scaling: Scaling | None = None
     id_map: np.ndarray | None = None  # From ids in the examples to this model's, if they differ.
+    vector_length: int | None = None  # As `read_targets` takes it.
 
     @property
     def label(self) -> ResolvedLabelTransform:
         return self.prediction.label
 
-    def outcomes(self, targets: Targets, output: np.ndarray) -> Outcomes:
+    def targets(self, features: Features) -> Targets:
+        """Leaves the weights out if they are no feature, since TFMA's extractors may give them."""
+        weight_key = self.weight_key if self.weight_key in features.for_labels else None
+        names = filter(None, (self.label.mask_key, weight_key))
+        columns = {name: features.by_row(name, features.for_labels) for name in names}
+        columns[self.label.key] = features.for_labels[self.label.key]
+        return read_targets(self.label, columns, weight_key, self.vector_length)
+
+    def outcomes(self, targets: Targets, output: np.ndarray) -> tuple[Outcomes, Evidence]:
         targets, output = self.prediction.align(targets, output)
         is_counted = targets.mask != 0
         label = targets.values[is_counted]
         if self.id_map is not None:
             label = np.where(label < 0, label, self.id_map[label])
-        columns = self.prediction.reduce(output, np.flatnonzero(is_counted), label)
+        columns, evidence = self.prediction.reduce(output, np.flatnonzero(is_counted), label)
+        if self.label.encoding == "identity":
+            evidence |= Evidence.LABEL_NOT_BINARY.given(((label != 0) & (label != 1)).any())
+        evidence |= Evidence.SEVERAL_LABELS.given(targets.positions.max() > 1)
+        evidence |= Evidence.SEVERAL_OUTPUTS.given(math.prod(targets.shape) > 1)
         if self.scaling:
             label, columns[Need.SCORES] = map(self.scaling.undo, (label, columns[Need.SCORES]))
-        counted = is_counted.reshape(len(is_counted), -1).sum(axis=1)
+        counted = is_counted.sum(axis=tuple(range(1, is_counted.ndim)))
         skipped_positions = 0 if self.label.encoding == "multi_hot" else targets.skipped
-        # The report takes the cheap columns, whatever the metrics need.
-        return Outcomes(
+        outcomes = Outcomes(
             counted=counted,
-            masked=np.maximum(targets.positions - counted - skipped_positions, 0),
+            masked=targets.positions - counted - skipped_positions,
             skipped=targets.skipped,
             mask=targets.mask[is_counted].astype(float),
             example_weight=targets.example_weight[is_counted].astype(float),
             label=label,
             columns=columns,
-        ).only(self.prediction.needs | Need.ONE_CLASS)
+            unlabelled=(targets.positions == 0).astype(int),
+            row_weight=targets.row_weight,
+        )
+        # The report takes the cheap columns, whatever the metrics need.
+        return outcomes.only(self.prediction.needs | Need.ONE_CLASS), evidence

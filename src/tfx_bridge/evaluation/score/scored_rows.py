@@ -1,11 +1,14 @@
 """The element that metrics receive: every head's outcomes on the same rows."""
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.metrics.outcomes import Outcomes
 
 EXTRACTS_KEY = "tfx_bridge_scored_rows"
@@ -16,10 +19,12 @@ class ScoredRows:
     """Outcomes by model name, then output name. A model's only label has the output name "".
 
     `row_extracts` has TFMA's extracts of each row, if a metric on the dense path asks for features.
+    `evidence` is by model and output name, and does not follow rows into slices.
     """
 
     outcomes: dict[str, dict[str, Outcomes]]
     row_extracts: Sequence[dict[str, Any]] = ()
+    evidence: dict[tuple[str, str], Evidence] = dataclasses.field(default_factory=dict)
 
     @property
     def num_rows(self) -> int:
@@ -39,7 +44,11 @@ class ScoredRows:
         if len(parts) == 1:
             return parts[0]
         joined = parts[0]._map(lambda *head: Outcomes.concatenate([p.head(*head) for p in parts]))
-        return ScoredRows(joined, [row for part in parts for row in part.row_extracts])
+        evidence = {
+            head: functools.reduce(operator.or_, (part.evidence[head] for part in parts))
+            for head in parts[0].evidence
+        }
+        return ScoredRows(joined, [row for part in parts for row in part.row_extracts], evidence)
 
     def _map(self, make: Callable[[str, str], Outcomes]) -> dict[str, dict[str, Outcomes]]:
         return {m: {name: make(m, name) for name in heads} for m, heads in self.outcomes.items()}

@@ -8,21 +8,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 import tensorflow_model_analysis as tfma
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.score.heads import Head
 from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource
 from tfx_bridge.evaluation.score.inputs.predictors import Predictor
+from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.evaluation.score.scored_rows import ScoredRows
 from tfx_bridge.evaluation.score.slicing import Slicer, Slices
-from tfx_bridge.evaluation.score.targets import Targets, read_targets
-from tfx_bridge.labels.reading import densify
+from tfx_bridge.evaluation.score.targets import Targets
+from tfx_bridge.labels.lists import densify
 from tfx_bridge.metrics import Need
 from tfx_bridge.metrics.outcomes import Outcomes
 
 # Dense scores are also copied: without their padding, as probabilities, and for each slice.
 _DENSE_COPIES = 4
+# A position's labels and outcomes take about 100 bytes.
+MOST_POSITIONS = 2**16
 _COMPUTED = tfma.constants.TRANSFORMED_FEATURES_KEY
 
 
@@ -61,47 +65,56 @@ class Scorer:
     def score(
         self, records: Sequence[bytes], extracted: Extracted | None = None
     ) -> Iterator[tuple[ScoredRows, Slices]]:
-        """Yields the whole block at once, or each step if its dense scores must be let go."""
-        sources = {id(model.source): model.source for model in self.models}
-        features = {key: source.read(records) for key, source in sources.items()}
-        runs = [_Run(model, features[id(model.source)], extracted) for model in self.models]
+        """Yields the whole block at once, or in parts if it has dense scores or many positions."""
+        runs = self._runs(records, extracted)
+        shapes = np.hstack([run.row_shapes for run in runs])
+        if shapes.size:
+            # Padding would change what a model sees, so only rows of one shape share a call.
+            _, groups = np.unique(shapes, axis=0, return_inverse=True)
+            order = np.argsort(groups.ravel(), kind="stable")
+            if (np.diff(order) != 1).any():
+                records, shapes = [records[row] for row in order], shapes[order]
+                runs = self._runs(records, extracted)
+        ends = np.append(1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1)), len(records))
         columns = self.slicer.columns(runs[0].features.for_slices)
         row_extracts: Sequence[dict[str, Any]] = ()
         if self.keeps_features:
-            row_extracts = extracted.rows if extracted else self._row_extracts(records, runs)
+            by_model = {run.model.name: run.features for run in runs}
+            row_extracts = extracted.rows if extracted else row_extracts_of(by_model)
 
+        held_rows = max(1, MOST_POSITIONS // max(run.positions for run in runs))
+        most_rows = min(held_rows, self._rows_a_call(max(map(len, records))))
         parts: list[ScoredRows] = []
         first = start = 0
         while start < len(records):
-            rows = slice(start, min(start + self._step_rows(runs), len(records)))
-            parts.append(
-                ScoredRows({run.model.name: run.step(rows) for run in runs}, row_extracts[rows])
-            )
+            end = int(ends[np.searchsorted(ends, start, "right")])
+            rows = slice(start, min(start + self._step_rows(runs, most_rows), end))
+            parts.append(_step(runs, rows, row_extracts[rows]))
             start = rows.stop
-            if self.keeps_scores or start == len(records):
+            if self.keeps_scores or start == len(records) or start - first >= held_rows:
                 slices = self.slicer.slices(columns, range(first, start))
                 if extracted:
                     slices = _with_extracted_slices(slices, extracted.rows[first:start])
                 yield ScoredRows.concatenate(parts), slices
                 parts, first = [], start
 
-    def _step_rows(self, runs: Sequence["_Run"]) -> int:
-        """One row at first: a signature need not declare the shape of its output."""
-        sizes = [run.row_bytes for run in runs]
-        if not all(sizes):
-            return 1
-        row_bytes = _DENSE_COPIES * sum(sizes) if self.keeps_scores else max(sizes)
-        return max(1, self.max_batch_bytes // row_bytes)
+    def _runs(self, records: Sequence[bytes], extracted: Extracted | None) -> list["_Run"]:
+        sources = {id(model.source): model.source for model in self.models}
+        features = {key: source.read(records) for key, source in sources.items()}
+        return [_Run(model, features[id(model.source)], extracted) for model in self.models]
 
-    def _row_extracts(self, records: Sequence[bytes], runs: Sequence["_Run"]) -> list[dict]:
-        stored = _row_dicts(runs[0].features.stored, len(records))
-        computed = {run.model.name: _row_dicts(run.features.computed, len(records)) for run in runs}
-        rows = []
-        for row, record in enumerate(records):
-            by_model = {name: each[row] for name, each in computed.items()}
-            own = by_model if len(runs) > 1 else by_model[runs[0].model.name]
-            rows.append({tfma.INPUT_KEY: record, tfma.FEATURES_KEY: stored[row], _COMPUTED: own})
-        return rows
+    def _rows_a_call(self, record_bytes: int) -> int:
+        footprints = (model.predictor.footprint for model in self.models)
+        return min(each.rows_within(self.max_batch_bytes, record_bytes) for each in footprints)
+
+    def _step_rows(self, runs: Sequence["_Run"], most: int) -> int:
+        """One row at first: a signature need not declare the shape of its output."""
+        sizes, rows = [run.row_bytes for run in runs], 1
+        if all(sizes):
+            row_bytes = _DENSE_COPIES * sum(sizes) if self.keeps_scores else max(sizes)
+            rows = min(most, self.max_batch_bytes // row_bytes)
+        unit = max(model.predictor.batch_size or 1 for model in self.models)
+        return max(1, rows // unit) * unit
 
 
 class _Run:
@@ -118,8 +131,17 @@ class _Run:
         self._targets = [
             self._read_targets(h, weights.get((model.name, h.name))) for h in model.heads
         ]
+        self.positions = max(1, *(math.prod(each.shape) for each in self._targets))
 
-    def step(self, rows: slice) -> dict[str, Outcomes]:
+    @property
+    def row_shapes(self) -> np.ndarray:
+        """A few numbers for each row, which are equal where its ragged inputs have equal shapes."""
+        ragged = [each for each in self._inputs.values() if isinstance(each, tf.RaggedTensor)]
+        nested = [each.merge_dims(1, -1) for each in ragged if each.shape.rank > 2]
+        lengths = [each.row_lengths() for each in (*ragged, *nested)]
+        return np.array(lengths, int).reshape(-1, len(self.features.records)).T
+
+    def step(self, rows: slice) -> Iterator[tuple[str, Outcomes, Evidence]]:
         outputs = self.model.predictor.predict({k: v[rows] for k, v in self._inputs.items()})
         # Later rows may be longer than these, up to the block's longest label.
         longest = max(math.prod(each.shape) if each.is_ragged else 0 for each in self._targets)
@@ -129,20 +151,44 @@ class _Run:
             for output in outputs.values()
         )
         self.row_bytes = max(self.row_bytes, row_bytes, 1)
-        return {
-            head.name: head.outcomes(targets.rows(rows), outputs[head.output])
-            for head, targets in zip(self.model.heads, self._targets, strict=True)
-        }
+        for head, targets in zip(self.model.heads, self._targets, strict=True):
+            try:
+                yield head.name, *head.outcomes(targets.rows(rows), outputs[head.output])
+            except BridgeError as error:
+                if self.model.is_baseline:
+                    raise BridgeError(f"In the baseline: {error}") from None
+                raise
 
     def _read_targets(self, head: Head, weights: np.ndarray | None) -> Targets:
-        features = self.features.for_labels
         if weights is not None:
-            return read_targets(head.label, features, None).with_weights(
-                weights, str(head.weight_key)
-            )
-        if head.weight_key is not None and head.weight_key not in features:
+            unweighted = dataclasses.replace(head, weight_key=None).targets(self.features)
+            return unweighted.with_weights(weights, str(head.weight_key))
+        if head.weight_key is not None and head.weight_key not in self.features.for_labels:
             raise BridgeError(f"No feature or extractor gives the weight {head.weight_key!r}.")
-        return read_targets(head.label, features, head.weight_key)
+        return head.targets(self.features)
+
+
+def _step(runs: Sequence[_Run], rows: slice, extracts: Sequence[dict[str, Any]]) -> ScoredRows:
+    scored = ScoredRows({run.model.name: {} for run in runs}, extracts)
+    for run in runs:
+        for name, outcomes, evidence in run.step(rows):
+            scored.outcomes[run.model.name][name] = outcomes
+            scored.evidence[run.model.name, name] = evidence
+    return scored
+
+
+def row_extracts_of(by_model: Mapping[str, Features]) -> list[dict[str, Any]]:
+    """Returns TFMA's extracts of each row, given each model's features, the candidate's first."""
+    first = next(iter(by_model.values()))
+    records = first.records.numpy().tolist()
+    stored = _row_dicts(first.stored, len(records))
+    computed = {name: _row_dicts(each.computed, len(records)) for name, each in by_model.items()}
+    rows = []
+    for row, record in enumerate(records):
+        own: Any = {name: each[row] for name, each in computed.items()}
+        own = own if len(own) > 1 else own.popitem()[1]
+        rows.append({tfma.INPUT_KEY: record, tfma.FEATURES_KEY: stored[row], _COMPUTED: own})
+    return rows
 
 
 def _row_dicts(features: Mapping[str, Any], rows: int) -> list[dict[str, np.ndarray]]:

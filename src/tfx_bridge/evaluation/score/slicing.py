@@ -10,7 +10,7 @@ import tensorflow_model_analysis as tfma
 
 from tfx_bridge.compat.analysis import slice_keys
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.labels.reading import densify
+from tfx_bridge.labels.lists import densify
 
 # Each slice's key, and its rows in ascending order.
 Slices = dict[tuple, np.ndarray]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,8 @@ import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels import ResolvedLabelTransform, read_labels
-from tfx_bridge.labels.reading import densify, unknown_label_error
+from tfx_bridge.labels.lists import densify, is_list, spread_lists
+from tfx_bridge.labels.reading import unknown_label_error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Targets:
         values: Multi-hot and identity labels have one more axis: the ids, or the targets.
         positions: How many positions each row really has, whatever the block is padded to.
         skipped: How many unknown labels were left out.
+        row_weight: The sum of each row's example weights.
     """
 
     label: ResolvedLabelTransform
@@ -30,6 +33,7 @@ class Targets:
     example_weight: np.ndarray
     positions: np.ndarray
     skipped: np.ndarray
+    row_weight: np.ndarray
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -37,18 +41,19 @@ class Targets:
         return self.mask.shape[1:]
 
     def rows(self, rows: slice) -> "Targets":
-        names = ("values", "mask", "example_weight", "positions", "skipped")
+        names = ("values", "mask", "example_weight", "positions", "skipped", "row_weight")
         return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def with_weights(self, weights: np.ndarray, key: str) -> "Targets":
         """Takes one weight for each row, or one for each position."""
         size = math.prod(weights.shape[1:])
+        row_weight = np.nansum(weights.reshape(len(weights), size), axis=1, dtype=float)
         if size == 1:
             weights = weights.reshape(-1, *[1] * len(self.shape))
         elif size == math.prod(self.shape):
             weights = weights.reshape(self.mask.shape)
         elif self.is_ragged and weights.ndim == self.mask.ndim:
-            weights = _resize(weights, self.shape)
+            weights = _resize(weights.astype(float), self.shape, np.nan)
         else:
             raise BridgeError(
                 f"The example weight {key!r} has {size} values a row. It needs one, or one for "
@@ -56,7 +61,7 @@ class Targets:
             )
         weights = np.broadcast_to(weights, self.mask.shape)
         _check_weights(weights[self.mask != 0], f"example weight {key!r}")
-        return dataclasses.replace(self, example_weight=weights)
+        return dataclasses.replace(self, example_weight=weights, row_weight=row_weight)
 
     def within(self, depth: int) -> "Targets":
         """Refuses or skips the ids that are `depth` or more."""
@@ -100,9 +105,20 @@ class Targets:
 
 
 def read_targets(
-    label: ResolvedLabelTransform, features: Mapping[str, Any], weight_key: str | None
+    label: ResolvedLabelTransform,
+    features: Mapping[str, Any],
+    weight_key: str | None,
+    vector_length: int | None = None,
 ) -> Targets:
-    """Reads a block's labels. Ids are not yet held to a depth: that takes the model's width."""
+    """Reads a block's labels. Ids are not yet held to a depth: that takes the model's width.
+
+    `vector_length` is that of an identity label which some rows lack, and so is parsed as a list.
+    """
+    feature = features[label.key]
+    present = None if isinstance(feature, tf.Tensor) else np.asarray(densify(feature)[1])
+    if vector_length:
+        vectors = _resize(np.asarray(densify(feature)[0]), (vector_length,))
+        features = ChainMap({label.key: tf.constant(vectors)}, dict(features))
     # Past the depth, the error should name the model's depth too, so `Targets.within` raises it.
     try:
         batch = read_labels(label, features, check_depth=label.encoding == "identity")
@@ -114,20 +130,31 @@ def read_targets(
     _check_weights(mask, f"mask {label.mask_key!r}")
     if label.encoding == "identity" and values.ndim == mask.ndim:
         values = values[..., None]
+    elif label.encoding == "identity":
+        unknown = np.asarray(unknown.any(axis=-1))
 
-    feature = features[label.key]
-    is_ragged = not isinstance(feature, tf.Tensor) and mask.ndim > 1 and not label.shape
+    is_ragged = present is not None and mask.ndim > 1 and not (label.shape or vector_length)
     positions = np.full(len(mask), math.prod(mask.shape[1:]))
-    if is_ragged:
-        present = np.asarray(densify(feature)[1])
+    if present is not None and is_ragged:
         positions = _per_row(present.reshape(*mask.shape, -1).any(axis=-1) if mask.size else mask)
+    elif present is not None and label.encoding != "multi_hot":
+        positions = np.minimum(positions, _per_row(present))
+        mask = (mask.T * (positions > 0)).T
+    ones = np.ones(len(mask))
     targets = Targets(
-        label, is_ragged, values, mask, np.ones_like(mask), positions, _per_row(unknown)
+        label, is_ragged, values, mask, np.ones_like(mask), positions, _per_row(unknown), ones
     )
-    if weight_key is None:
-        return targets
-    weights, present = map(np.asarray, densify(features[weight_key]))
-    return targets.with_weights(np.where(present, weights, np.nan), weight_key)
+    return _weighted(targets, features[weight_key], weight_key) if weight_key else targets
+
+
+def _weighted(targets: Targets, feature: Any, key: str) -> Targets:
+    weights, present = densify(feature)
+    weights, size = tf.cast(weights, tf.float64), math.prod(targets.shape)
+    if not is_list(feature) or (weights.shape[1] > size and not targets.is_ragged):
+        return targets.with_weights(np.where(present, weights, np.nan), key)
+    spread, present = spread_lists(weights, present, tf.zeros([len(weights), size]))
+    weighted = targets.with_weights(np.where(present, spread, np.nan), key)
+    return dataclasses.replace(weighted, row_weight=np.nansum(weights, axis=1))
 
 
 def _check_weights(weights: np.ndarray, what: str) -> None:
@@ -141,9 +168,9 @@ def _per_row(flags: Any) -> np.ndarray:
     return np.count_nonzero(flags, axis=tuple(range(1, flags.ndim)))
 
 
-def _resize(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Crops or zero-pads the axes after the first to `shape`."""
-    resized = np.zeros((len(array), *shape, *array.shape[1 + len(shape) :]), array.dtype)
+def _resize(array: np.ndarray, shape: tuple[int, ...], filler: float = 0) -> np.ndarray:
+    """Crops or pads the axes after the first to `shape`."""
+    resized = np.full((len(array), *shape, *array.shape[1 + len(shape) :]), filler, array.dtype)
     shared = (slice(None), *map(slice, map(min, shape, array.shape[1:])))
     resized[shared] = array[shared]
     return resized

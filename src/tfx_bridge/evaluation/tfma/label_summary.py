@@ -1,5 +1,6 @@
 """details.json: counts, classes and calibration over all rows, whatever metrics were asked for."""
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -7,10 +8,11 @@ import apache_beam as beam
 
 from tfx_bridge import metrics
 from tfx_bridge.evaluation.score.heads import Head
+from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.evaluation.score.scored_rows import ScoredRows
 from tfx_bridge.evaluation.score.scorer import Model
 from tfx_bridge.metrics import Metric, Need, Outcomes
-from tfx_bridge.metrics.counts import MaskedPositions
+from tfx_bridge.metrics.counts import MaskedPositions, UnlabelledRows
 from tfx_bridge.storage.formats import Json
 
 _CALIBRATION = metrics.ExpectedCalibrationError()
@@ -19,6 +21,7 @@ _COUNTS: dict[str, Metric] = {
     "counted": metrics.TokenCount(),
     "masked": MaskedPositions(),
     "skipped": metrics.SkippedLabels(),
+    "unlabelled": UnlabelledRows(),
 }
 _BY_CLASS: dict[str, Metric] = {
     "per_class": metrics.PerClassReport(),
@@ -26,19 +29,21 @@ _BY_CLASS: dict[str, Metric] = {
     "calibration": _CALIBRATION,
 }
 _ALL = _COUNTS | _BY_CLASS
+EVIDENCE = "evidence"
 
 # By model name, head name and field.
 _States = dict[tuple[str, str, str], Any]
 
 
 class SummarizeLabels(beam.CombineFn):
-    """Combines `ScoredRows` into the file's fields. `fast` has the config's metrics, by key."""
+    """Combines `ScoredRows` into the file's fields. `fast` has the config's metrics, by key.
 
-    def __init__(
-        self, models: Sequence[Model], fast: Mapping[Any, Metric], notes: Sequence[str]
-    ) -> None:
+    Each label also has `rows` and `EVIDENCE`, which the audit takes out.
+    """
+
+    def __init__(self, models: Sequence[Model], fast: Mapping[Any, Metric]) -> None:
         self._heads = [(m.name, m.is_baseline, head) for m in models for head in m.heads]
-        self._fields: Json = {"notes": list(notes), "declared": {}}
+        self._fields: Json = {"rows": 0, "notes": [], "declared": {}}
         for key, metric in fast.items():
             if not key.name.startswith("_"):
                 declared = {"direction": int(metric.direction), "is_count": metric.is_count}
@@ -48,9 +53,9 @@ class SummarizeLabels(beam.CombineFn):
         return {}
 
     def add_input(self, states: _States, rows: ScoredRows) -> _States:
-        new = {}
+        new: _States = {(*head, EVIDENCE): seen for head, seen in rows.evidence.items()}
         for model, _, head in self._heads:
-            outcomes = rows.head(model, head.name)
+            outcomes = rows.head(model, head.name).unweighted()
             for field, metric in _metrics(head, outcomes).items():
                 weights = outcomes.weights(example_weighted=not metric.is_count)
                 new[model, head.name, field] = metric.from_batch(outcomes, weights)
@@ -59,20 +64,24 @@ class SummarizeLabels(beam.CombineFn):
     def merge_accumulators(self, accumulators: Iterable[_States]) -> _States:
         merged: _States = {}
         for key, state in (item for states in accumulators for item in states.items()):
-            merged[key] = _ALL[key[2]].merge(merged[key], state) if key in merged else state
+            merge = operator.or_ if key[2] == EVIDENCE else _ALL[key[2]].merge
+            merged[key] = merge(merged[key], state) if key in merged else state
         return merged
 
     def extract_output(self, states: _States) -> Json:
         labels = [self._describe(states, *each) for each in self._heads]
-        return {"rows": max(each.pop("rows") for each in labels), **self._fields, "labels": labels}
+        return {**self._fields, "labels": labels}
 
     def _describe(self, states: _States, model: str, is_baseline: bool, head: Head) -> Json:
+        seen = states.get((model, head.name, EVIDENCE), Evidence.NOTHING)
         described = {
             "model": model,
             "is_baseline": is_baseline,
             "output": head.name,
             "key": head.label.key,
             "encoding": head.label.encoding,
+            "scores": head.prediction.meaning,
+            EVIDENCE: seen.value,
             "num_classes": head.prediction.depth,
             **{field: int(states.get((model, head.name, field), 0)) for field in _COUNTS},
             **dict.fromkeys(_BY_CLASS),
@@ -80,10 +89,20 @@ class SummarizeLabels(beam.CombineFn):
         for field, metric in _BY_CLASS.items():
             state = states.get((model, head.name, field))
             if state is not None and metric is _CALIBRATION:
-                described[field] = _CALIBRATION.bins(state)
+                described[field] = _CALIBRATION.bins(state) if _has_confidence(head, seen) else None
             elif state is not None:
                 described[field] = metric.compute(state).named(head.label.class_names)
         return described
+
+
+def _has_confidence(head: Head, seen: Evidence) -> bool:
+    """With only accuracy asked for, what is taken for probabilities may be any scores."""
+    if head.prediction.meaning == "logits" or head.prediction.needs & Need.LOSS:
+        return True
+    is_vouched_for = head.label.from_logits is False or head.label.encoding != "one_hot"
+    return not seen & (
+        Evidence.OUTSIDE_UNIT_RANGE if is_vouched_for else Evidence.NOT_A_DISTRIBUTION
+    )
 
 
 def _metrics(head: Head, outcomes: Outcomes) -> dict[str, Metric]:

@@ -1,8 +1,8 @@
 """Runs a plan on Beam: read, score, hand the outcomes to TFMA, write."""
 
+import functools
 import json
 import logging
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,48 +11,56 @@ import tensorflow_model_analysis as tfma
 
 from tfx_bridge import storage
 from tfx_bridge.compat.analysis import EVAL_CONFIG_NAME, eval_run_json
-from tfx_bridge.errors import BridgeError, unwrapped
+from tfx_bridge.errors import BridgeError, brief_message, unwrapped
 from tfx_bridge.evaluation.job import Job
-from tfx_bridge.evaluation.plan.job_plan import Plan, make_plan
+from tfx_bridge.evaluation.plan.job_plan import Plan
 from tfx_bridge.evaluation.plan.metrics.thresholds import thresholds_by_key
 from tfx_bridge.evaluation.score.scored_rows import ScoredRows
 from tfx_bridge.evaluation.score.scorer import Extracted, Scorer
 from tfx_bridge.evaluation.score.slicing import Slices
-from tfx_bridge.evaluation.tfma import label_summary, to_extracts
+from tfx_bridge.evaluation.tfma import audit, label_summary, to_extracts
 from tfx_bridge.evaluation.tfma.extractors import run_extractors
 from tfx_bridge.examples.on_beam import read_blocks
 from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.metrics.by_class import ClassTable
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.formats import DETAILS
+from tfx_bridge.storage.formats import DETAILS, Json
 
 _LOG = logging.getLogger("tfx_bridge.evaluation")
-_RESULT_FILE = re.compile(
-    r"(metrics|plots|attributions|validations)(-\d+-of-\d+)?\.tfrecord"
-    r"|details\.json|metrics\.json|report\.html"
-)
+_METRICS_STAGE = "ComputeMetricsAndPlots"
 
 
 def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline]) -> bool | None:
     """Writes TFMA's output and details.json. Returns the verdict, or None with no threshold."""
-    plan = make_plan(job)
-    for note in plan.notes:
+    plan, details = audit.run_audited(job, functools.partial(_run, make_pipeline=make_pipeline))
+    for note in details["notes"]:
         _LOG.warning(note)
-    clear_output(job.output_uri)
-    with unwrapped(), make_pipeline() as pipeline:
-        _build(pipeline, plan)
+    DETAILS.write(job.output_uri, details)
     _write_config(plan)
-    _check_something_was_counted(job.output_uri)
+    waiting = storage.join(job.output_uri, layout.UNAUDITED)
+    storage.remove(DETAILS.path(waiting))
+    for name in storage.names_in(waiting):
+        storage.rename(storage.join(waiting, name), storage.join(job.output_uri, name))
+    storage.remove(waiting)
     if not thresholds_by_key(plan.metrics.config):
         return None
     return bool(tfma.load_validation_result(job.output_uri).validation_ok)
 
 
-def clear_output(uri: str) -> None:
-    """Removes an earlier run's results from a folder, since readers would mix them in."""
-    storage.make_folder(uri)
-    for name in filter(_RESULT_FILE.fullmatch, storage.names_in(uri)):
-        storage.remove(storage.join(uri, name))
+def _run(plan: Plan, make_pipeline: Callable[[], beam.Pipeline]) -> Json:
+    layout.clear_evaluation(plan.job.output_uri)
+    storage.make_folder(waiting := storage.join(plan.job.output_uri, layout.UNAUDITED))
+    try:
+        with unwrapped(), make_pipeline() as pipeline:
+            _build(pipeline, plan, waiting)
+    except (ValueError, TypeError, RuntimeError, LookupError) as error:
+        # TFMA itself feeds the metrics that have a query_key, and its errors print whole rows.
+        in_metrics = _METRICS_STAGE in str(error) and not isinstance(error, BridgeError)
+        if in_metrics and plan.metrics.has_queries:
+            problem = f"A metric with a query_key cannot be computed: {brief_message(error)}"
+            raise BridgeError(f"{problem} Check its arguments and the label.") from None
+        raise
+    return DETAILS.read(waiting)
 
 
 class _Score(beam.DoFn):
@@ -69,9 +77,10 @@ class _Score(beam.DoFn):
             yield rows, slices
 
 
-def _build(pipeline: beam.Pipeline, plan: Plan) -> None:
+def _build(pipeline: beam.Pipeline, plan: Plan, folder: str) -> None:
     job, config, models = plan.job, plan.metrics.config, plan.scorer.models
-    blocks = read_blocks(pipeline, job.examples, plan.block_rows)
+    blocks = read_blocks(pipeline, job.examples, plan.block_rows, plan.block_bytes)
+    rows_read = blocks | "CountRows" >> beam.Map(len) | "AddRows" >> beam.CombineGlobally(sum)
     if plan.tfma_runs_models:
         blocks = run_extractors(blocks, plan)
     else:
@@ -87,19 +96,19 @@ def _build(pipeline: beam.Pipeline, plan: Plan) -> None:
     evaluation = scored | "ToElements" >> extracts | evaluator.stage_name >> evaluator.ptransform
     labels = {(model.name, head.name): head.label for model in models for head in model.heads}
     evaluation[tfma.METRICS_KEY] |= "NameClasses" >> beam.Map(name_classes, labels)
-    _ = evaluation | "WriteResults" >> tfma.WriteResults([_writer(plan)])
-    summarize = label_summary.SummarizeLabels(models, plan.metrics.fast, plan.notes)
+    _ = evaluation | "WriteResults" >> tfma.WriteResults([_writer(plan, folder)])
+    summarize = label_summary.SummarizeLabels(models, plan.metrics.fast)
     # Written directly, since a Beam sink would take longer than a small evaluation.
     _ = (
         scored
         | "DropSlices" >> beam.Keys()
         | "SummarizeLabels" >> beam.CombineGlobally(summarize).with_output_types(Any)
-        | "WriteDetails" >> beam.Map(_write_details, job.output_uri)
+        | "WriteDetails" >> beam.Map(_write_details, beam.pvalue.AsSingleton(rows_read), folder)
     )
 
 
-def _write_details(fields: dict[str, Any], output_uri: str) -> None:
-    DETAILS.write(output_uri, fields)
+def _write_details(fields: dict[str, Any], rows_read: int, folder: str) -> None:
+    DETAILS.write(folder, fields | {"rows": rows_read})
 
 
 def name_classes(
@@ -116,9 +125,9 @@ def name_classes(
     return slice_key, named
 
 
-def _writer(plan: Plan) -> Any:
+def _writer(plan: Plan, folder: str) -> Any:
     outputs = (tfma.METRICS_KEY, tfma.PLOTS_KEY, tfma.ATTRIBUTIONS_KEY, tfma.VALIDATIONS_KEY)
-    paths = {output: storage.join(plan.job.output_uri, output) for output in outputs}
+    paths = {output: storage.join(folder, output) for output in outputs}
     return tfma.writers.MetricsPlotsAndValidationsWriter(
         paths, plan.metrics.config, output_file_format="tfrecord"
     )
@@ -132,12 +141,3 @@ def _write_config(plan: Plan) -> None:
     if EVAL_CONFIG_NAME not in job.eval_config.options.disabled_outputs.values:
         text = eval_run_json(job.eval_config, locations)
         storage.write(storage.join(job.output_uri, layout.EVAL_CONFIG), text.encode())
-
-
-def _check_something_was_counted(output_uri: str) -> None:
-    for label in DETAILS.read(output_uri)["labels"]:
-        if not label["counted"]:
-            raise BridgeError(
-                f"No position of label {label['key']!r} counts: {label['masked']} are masked and "
-                f"{label['skipped']} were skipped as unknown. Check its ignore_id and mask_key."
-            )

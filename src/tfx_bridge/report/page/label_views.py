@@ -8,6 +8,8 @@ from tfx_bridge.report.page.limits import Limits
 from tfx_bridge.report.results import Results
 from tfx_bridge.storage.formats import Json
 
+_POSITIONS = ("counted", "masked", "skipped", "unlabelled")
+
 
 class ClassRow(NamedTuple):
     name: str
@@ -52,12 +54,13 @@ def _view(results: Results, label: Json, baseline: Json, limits: Limits) -> Labe
     )
     shown = limits.take(ranked, "class", f"classes{of}", "most frequent")
     pairs = (label["top_confusions"] or {}).get("pairs", [])
-    counts = [(kind, label[kind]) for kind in ("counted", "masked", "skipped")]
+    # Results from before rows without a label were counted do not have that number.
+    counts = [(kind, label[kind]) for kind in _POSITIONS if label.get(kind) is not None]
     return LabelView(
         title,
         label,
         baseline,
-        counts if label["counted"] is not None else [],
+        counts,
         [ClassRow(name, numbers, old.get(name, {}).get("f1")) for name, numbers in shown],
         limits.take(pairs, "confusion", f"recorded confusions{of}", "most frequent"),
         _filled_bins(label),

@@ -13,7 +13,8 @@ from tfx_bridge.storage.formats import Json
 _CALIBRATION_BINS = 10
 _MOST_PAIRS = 20
 _FIELDS = (
-    *("key", "encoding", "num_classes", "counted", "masked", "skipped"),
+    *("key", "encoding", "scores", "num_classes"),
+    *("positions", "counted", "masked", "skipped", "unlabelled"),
     *("per_class", "top_confusions", "calibration"),
 )
 

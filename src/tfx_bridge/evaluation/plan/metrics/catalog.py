@@ -81,13 +81,10 @@ def describe(config: Any, found: type[metrics.Metric]) -> tuple[str, dict[str, A
     return given.get("name") or name or build(**described).name, described
 
 
-def construct(module: str, class_name: str, arguments: dict[str, Any]) -> Any:
-    return getattr(importlib.import_module(module), class_name)(**arguments)
-
-
 def build(module: str, class_name: str, arguments: dict[str, Any]) -> metrics.Metric:
     try:
-        check_declarations(metric := construct(module, class_name, arguments))
+        metric: metrics.Metric = getattr(importlib.import_module(module), class_name)(**arguments)
+        check_declarations(metric)
     except (TypeError, ValueError) as error:
         raise BridgeError(f"{class_name}: {error}") from error
     return metric

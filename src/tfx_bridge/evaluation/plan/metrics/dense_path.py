@@ -1,6 +1,8 @@
 """The dense fallback: any TFMA or Keras metric sees each counted position as one example."""
 
+import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,8 +12,8 @@ import tensorflow_model_analysis as tfma
 from google.protobuf import json_format
 
 from tfx_bridge.compat import analysis
-from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.plan.metrics import keras3
+from tfx_bridge.errors import BridgeError, brief_message
+from tfx_bridge.evaluation.plan.metrics import keras_metrics
 from tfx_bridge.evaluation.plan.metrics.fast_path import FastPath, TakeScoredRows
 from tfx_bridge.evaluation.score.scored_rows import ScoredRows
 from tfx_bridge.metrics import Need
@@ -27,25 +29,33 @@ _TOKEN_COUNT = {"module": "tfx_bridge.metrics", "class_name": "TokenCount", "arg
 
 
 class DensePath(tfma.metrics.Metric):
-    """Stands in for the one metric of `spec` in the config that TFMA runs."""
+    """Stands in for the one metric of `spec` in the config that TFMA runs.
 
-    def __init__(self, name: str, spec: str) -> None:
-        super().__init__(_computations, name=name, spec=spec)
+    For a label of one class a position, `label_ids` and `predicted_ids` give it ids in place of
+    one-hot labels and of scores.
+    """
+
+    def __init__(
+        self, name: str, spec: str, label_ids: bool = False, predicted_ids: bool = False
+    ) -> None:
+        forms = {"label_ids": label_ids, "predicted_ids": predicted_ids}
+        super().__init__(_computations, name=name, spec=spec, **forms)
 
     @property
     def compute_confidence_interval(self) -> bool:
-        metric = analysis.metric_instance(keras3.adapted(_parse(self.kwargs["spec"]).metrics[0]))
+        config = parse_spec(self.kwargs["spec"]).metrics[0]
+        metric = analysis.metric_instance(keras_metrics.adapted(config))
         return getattr(metric, "compute_confidence_interval", True)
 
 
 class PositionByPosition(beam.CombineFn):
     """Feeds a stock computation. The accumulator is its own, and the bytes it may be buffering."""
 
-    def __init__(self, computation: Any, config: Any) -> None:
+    def __init__(self, computation: Any, config: Any, label_ids: bool, predicted_ids: bool) -> None:
         self.class_name = config.class_name
         self.wants_features = any(map(_wants_features, computation.preprocessors))
         self.wants_logits = bool(analysis.metric_arguments(config).get("from_logits"))
-        self._wants_ids = config.class_name.startswith("Sparse")
+        self._label_ids, self._predicted_ids = label_ids, predicted_ids
         self._key = computation.keys[0]
         self._combiner = computation.combiner
         self._preprocessors = computation.preprocessors
@@ -68,10 +78,11 @@ class PositionByPosition(beam.CombineFn):
             )
         position_bytes = 8 * outcomes.scores.shape[1]
         for extracts in self._positions(rows, outcomes):
-            inner = self._combiner.add_inputs(inner, self._preprocess(extracts))
+            with _explained(self.class_name):
+                inner = self._combiner.add_inputs(inner, self._preprocess(extracts))
             buffered += position_bytes
             if buffered > _MOST_BUFFERED:
-                inner, buffered = self._combiner.compact(inner), 0
+                inner, buffered = self.compact((inner, buffered))
         if buffered > _MOST_BUFFERED_BETWEEN_ELEMENTS:
             return self.compact((inner, buffered))
         return inner, buffered
@@ -79,13 +90,16 @@ class PositionByPosition(beam.CombineFn):
     def merge_accumulators(self, accumulators: Iterable[tuple[Any, int]]) -> tuple[Any, int]:
         # TFMA's errors, cross-entropies and flip counts add the first one twice, so it is empty.
         parts = [self._combiner.create_accumulator(), *(inner for inner, _ in accumulators)]
-        return self._combiner.merge_accumulators(parts), 0
+        with _explained(self.class_name):
+            return self._combiner.merge_accumulators(parts), 0
 
     def compact(self, accumulator: tuple[Any, int]) -> tuple[Any, int]:
-        return self._combiner.compact(accumulator[0]), 0
+        with _explained(self.class_name):
+            return self._combiner.compact(accumulator[0]), 0
 
     def extract_output(self, accumulator: tuple[Any, int]) -> Any:
-        return self._combiner.extract_output(accumulator[0])
+        with _explained(self.class_name):
+            return self._combiner.extract_output(accumulator[0])
 
     def teardown(self) -> None:
         self._combiner.teardown()
@@ -100,9 +114,11 @@ class PositionByPosition(beam.CombineFn):
             for name, head in heads.items()
             if np.array_equal(head.counted, outcomes.counted)
         }
+        if self._predicted_ids and outcomes.label.ndim == 1:
+            scores = {name: each.argmax(axis=1)[:, None] for name, each in scores.items()}
         weights = outcomes.weights(True).astype(np.float32)
         for position, row in enumerate(outcomes.row):
-            label = dense_label(outcomes, position, as_id=self._wants_ids)
+            label = dense_label(outcomes, position, as_id=self._label_ids)
             # Copies, so that a buffered position does not keep its whole step alive.
             predictions = {
                 name: nest(output, each[position].copy()) for name, each in scores.items()
@@ -127,14 +143,28 @@ def dense_label(outcomes: Outcomes, position: int, *, as_id: bool = False) -> np
     label = outcomes.label[position]
     if label.dtype.kind == "f":
         return label.copy()
-    if as_id:
-        return np.array([label], np.float32)
+    if as_id and label.ndim == 0:
+        return np.array([label], np.int64)
     return multi_hot(label.reshape(1, -1), outcomes.scores.shape[1])[0]
 
 
 def nest(name: str, value: Any) -> Any:
     """TFMA keys a value by model or output name only where there is a name."""
     return {name: value} if name else value
+
+
+@contextlib.contextmanager
+def _explained(class_name: str) -> Iterator[None]:
+    """TFMA's and TensorFlow's errors print whole batches."""
+    try:
+        yield
+    except (BridgeError, MemoryError):
+        raise
+    except Exception as error:
+        raise BridgeError(
+            f"{class_name} cannot be computed on these labels and scores: {brief_message(error)} "
+            "Check its arguments, and the label's encoding."
+        ) from None
 
 
 def _is_standard(preprocessor: Any) -> bool:
@@ -146,13 +176,15 @@ def _wants_features(preprocessor: Any) -> bool:
     return not _is_standard(preprocessor) or not usual.issuperset(preprocessor.include_filter)
 
 
-def _parse(spec: str) -> Any:
+def parse_spec(spec: str) -> Any:
     return json_format.Parse(spec, analysis.config_pb2.MetricsSpec())
 
 
 def _computations(
     name: str,
     spec: str,
+    label_ids: bool,
+    predicted_ids: bool,
     eval_config: Any,
     schema: Any,
     output_names: list[str],
@@ -162,8 +194,8 @@ def _computations(
     computations = []
     # One output at a time: outputs have different positions, and TFMA would combine them.
     for output_name in output_names:
-        inner, config = _parse(spec), _parse(spec).metrics[0]
-        inner.metrics[0].CopyFrom(keras3.adapted(config))
+        inner, config = parse_spec(spec), parse_spec(spec).metrics[0]
+        inner.metrics[0].CopyFrom(keras_metrics.adapted(config))
         inner.output_names[:] = [output_name] if output_name else []
         inner.example_weights.weighted = example_weighted
         inner.example_weights.unweighted = not example_weighted
@@ -178,15 +210,17 @@ def _computations(
                 computation = tfma.metrics.MetricComputation(
                     computation.keys,
                     [TakeScoredRows(name=repr(identity))],
-                    PositionByPosition(computation, config),
+                    PositionByPosition(computation, config, label_ids, predicted_ids),
                 )
             elif isinstance(computation, tfma.metrics.DerivedMetricComputation):
-                result = _unless_empty(computation.result, [count.keys[0] for count in counts])
+                keys = [count.keys[0] for count in counts]
+                result = functools.partial(_derive, computation.result, keys, config.class_name)
                 computation = type(computation)(computation.keys, result)
             computations.append(computation)
     return computations
 
 
-def _unless_empty(result: Callable[[dict], dict], counts: list[Any]) -> Callable[[dict], dict]:
+def _derive(result: Callable[[dict], dict], counts: list[Any], name: str, metrics: dict) -> dict:
     """Some stock metrics crash on a slice in which nothing counts. It gets no value instead."""
-    return lambda metrics: result(metrics) if all(metrics.get(key, 1) > 0 for key in counts) else {}
+    with _explained(name):
+        return result(metrics) if all(metrics.get(key, 1) > 0 for key in counts) else {}

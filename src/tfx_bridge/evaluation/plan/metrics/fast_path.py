@@ -45,6 +45,8 @@ class MergeStates(beam.CombineFn):
 
     def add_input(self, total: Any, rows: ScoredRows) -> Any:
         outcomes = rows.head(self._key.model_name, self._key.output_name).only(self._needs)
+        if not self._key.example_weighted:
+            outcomes = outcomes.unweighted()
         state = self.metric.from_batch(outcomes, outcomes.weights(self._key.example_weighted))
         return self.metric.merge(total, state)
 

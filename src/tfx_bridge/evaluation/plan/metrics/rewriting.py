@@ -9,12 +9,16 @@ from google.protobuf import json_format
 from tfx_bridge.compat import analysis
 from tfx_bridge.compat.analysis import config_pb2, metric_arguments
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.evaluation.plan.metrics import catalog, dense_path, fast_path, keras3, thresholds
+from tfx_bridge.evaluation.plan.metrics import (
+    catalog,
+    dense_path,
+    fast_path,
+    keras_metrics,
+    stock_classes,
+    thresholds,
+)
 from tfx_bridge.labels import LabelTransform
 from tfx_bridge.metrics import ExampleCount, Level, Metric, Need
-
-# Parts of the class or module names of stock metrics that read scores as probabilities.
-_PROBABILITY_METRICS = ("binary", "confusion", "crossentropy", "cross_entropy", "calibration_plot")
 
 
 @dataclasses.dataclass
@@ -79,6 +83,8 @@ def plan_metrics(eval_config: Any, labels: Sequence[LabelTransform]) -> MetricPl
     needs = [LabelNeeds() for _ in labels]
     for spec in specs:
         _rewrite(spec, labels, needs)
+    for label, label_needs in zip(labels, needs, strict=True):
+        _check_logits(label, label_needs)
     specs += thresholds.named_thresholds_as_specs(eval_config, specs)
     del config.metrics_specs[:]
     config.metrics_specs.extend(specs)
@@ -147,31 +153,40 @@ def _rewrite(spec: Any, labels: Sequence[LabelTransform], needs: Sequence[LabelN
         built, columns = catalog.build(**recipe), Need.NOTHING
         for label, label_needs in served:
             _check_fits(built, spec, label)
-            label_needs.columns |= built.needs_for(label.encoding)
-            columns |= built.needs_for(label.encoding)
+            own = built.needs_for(label.encoding)
+            if label.encoding == "one_hot" and Need.SCORES in own and Need.EXCLUSIVE not in own:
+                own |= Need.UNIT_RANGE
+            label_needs.columns |= own
+            columns |= own
         catalog.stand_in(metric, fast_path.FastPath, name=name, metric=recipe, needs=columns.value)
         return
 
     instance = _instance(metric)
-    described = f"{type(instance).__module__}.{metric.class_name}".lower()
+    takes_ids = stock_classes.ancestry(metric) & stock_classes.TAKE_IDS
     for label, label_needs in served:
-        if metric.class_name.startswith("Sparse") and label.encoding != "one_hot":
+        if takes_ids and label.encoding != "one_hot":
             raise BridgeError(
                 f"{metric.class_name} takes one class id a position, but label {label.key!r} has "
                 f'encoding={label.encoding!r}. Use encoding="one_hot", or another metric.'
             )
-        label_needs.columns |= Need.SCORES
-        if arguments.get("from_logits"):
-            label_needs.columns |= Need.LOGITS
-        if any(part in described for part in _PROBABILITY_METRICS):
-            label_needs.columns |= Need.PROBABILITIES
-        if "Categorical" in metric.class_name:
-            label_needs.columns |= Need.DISTRIBUTION
+        label_needs.columns |= stock_classes.needs_of(metric, label.encoding)
     if not spec.query_key:
         inner = _only(spec, metric, spec.output_names)
         inner.ClearField("output_weights")
         text = json_format.MessageToJson(inner, sort_keys=True, indent=None)
         catalog.stand_in(metric, dense_path.DensePath, name=instance.name, spec=text)
+
+
+def _check_logits(label: LabelTransform, needs: LabelNeeds) -> None:
+    if needs.says_logits and label.from_logits is False:
+        raise BridgeError(
+            f"A metric has from_logits=true, but label {label.key!r} has from_logits=False."
+        )
+    if Need.LOGITS in needs.columns and not (label.from_logits or needs.says_logits):
+        raise BridgeError(
+            f"A metric needs logits. If the model gives them, set from_logits=True on label "
+            f"{label.key!r}."
+        )
 
 
 def _is_left_to_stock(found: type[Metric], spec: Any, labels: Sequence[LabelTransform]) -> bool:
@@ -203,7 +218,10 @@ def _check_fits(metric: Metric, spec: Any, label: LabelTransform) -> None:
 
 def _instance(metric: Any) -> Any:
     try:
-        return analysis.metric_instance(keras3.adapted(metric))
+        adapted = keras_metrics.adapted(metric)
+        if adapted is not metric:
+            keras_metrics.build(**metric_arguments(adapted)["metric"])
+        return analysis.metric_instance(adapted)
     except (ValueError, TypeError, ImportError, AttributeError, NotImplementedError) as error:
         raise BridgeError(
             f"Metric {metric.class_name!r} cannot be built: {error} A class_name is one of "
@@ -238,5 +256,5 @@ def _meaning(metric: Any) -> Any:
     if metric.class_name == fast_path.FastPath.__name__:
         return arguments["metric"]
     if metric.class_name == dense_path.DensePath.__name__:
-        metric = json_format.Parse(arguments["spec"], config_pb2.MetricsSpec()).metrics[0]
-    return metric.class_name, analysis.metric_instance(keras3.adapted(metric)).get_config()
+        metric = dense_path.parse_spec(arguments["spec"]).metrics[0]
+    return metric.class_name, analysis.metric_instance(keras_metrics.adapted(metric)).get_config()

@@ -12,10 +12,12 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_transform.tf_metadata import schema_utils
 
 from tfx_bridge.errors import BridgeError, tensorflow_message
+from tfx_bridge.evaluation.score.inputs.graph_facts import Footprint
 from tfx_bridge.evaluation.score.inputs.saved_model import Signature
 from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph, typed_names
 from tfx_bridge.examples.example_format import ExampleFormat, TypedName
-from tfx_bridge.examples.source import StoredFeature
+from tfx_bridge.examples.survey import StoredFeature
+from tfx_bridge.labels.lists import densify
 from tfx_bridge.labels.schema import feature_specs
 
 
@@ -26,6 +28,7 @@ class Features:
     records: tf.Tensor
     stored: dict[str, Any]
     computed: dict[str, Any]
+    sparse: Collection[str] = ()  # Features that are 0 where they have no value, unlike lists.
 
     @property
     def for_labels(self) -> Mapping[str, Any]:
@@ -36,6 +39,15 @@ class Features:
     def for_slices(self) -> Mapping[str, Any]:
         """People slice on "region is N", not on the id that N became."""
         return ChainMap(self.stored, self.computed)
+
+    def by_row(self, name: str, available: Mapping[str, Any]) -> Any:
+        """Returns a feature as a dense or a ragged tensor."""
+        feature = available[name]
+        if not isinstance(feature, tf.SparseTensor):
+            return feature
+        if name in self.sparse or feature.shape.rank != 2:
+            return densify(feature)[0]
+        return tf.RaggedTensor.from_sparse(feature)
 
     @property
     def nbytes(self) -> int:
@@ -48,9 +60,9 @@ class FeatureSource:
     """How to parse the examples, and what to compute from them."""
 
     format: ExampleFormat
-    seen: Mapping[str, StoredFeature]  # The features in a sample.
+    seen: Mapping[str, StoredFeature]  # What a survey found.
     schema: Any  # Features that it lacks are parsed as lists.
-    fixed_length: Collection[str] = ()  # Such features to parse as dense, if the sample allows.
+    fixed_length: Collection[str] = ()  # Such features to parse as dense, if every row allows it.
     graph: TransformGraph | None = None  # Applied if `is_raw`, else already applied.
     is_raw: bool = False
     preprocessors: Sequence[Signature] = ()  # The model's own, used when there is no graph.
@@ -66,14 +78,14 @@ class FeatureSource:
         except tf.errors.InvalidArgumentError as error:
             fix = "Pass the examples that it describes."
             if self.schema is None:
-                fix = "It was inferred from the first rows: pass schema= to describe them all."
+                fix = "Store each feature with one type in all rows."
             raise BridgeError(
                 f"An example does not fit its schema: {tensorflow_message(error)} {fix}"
             ) from error
         computed = self.graph.apply(stored) if self.graph and self.is_raw else {}
         for signature in self.preprocessors:
             computed.update(signature.call_on_examples(records, stored))
-        return Features(records, stored, computed)
+        return Features(records, stored, computed, self._sparse)
 
     @functools.cached_property
     def specs(self) -> dict[str, Any]:
@@ -81,16 +93,37 @@ class FeatureSource:
         specs = feature_specs(described)
         for name in self.seen.keys() - specs.keys() - {each.name for each in described.feature}:
             feature = self.seen[name]
+            if len(feature.dtypes) > 1:
+                continue
             dtype = tf.as_dtype(feature.dtype)
-            if feature.length and name in self.fixed_length:
+            if feature.length and feature.is_in_every_row and name in self.fixed_length:
                 specs[name] = tf.io.FixedLenFeature([feature.length], dtype)
             else:
                 specs[name] = tf.io.VarLenFeature(dtype)
         return specs
 
+    @functools.cached_property
+    def _sparse(self) -> set[str]:
+        specs = {
+            **self.specs,
+            **(feature_specs(self.graph.transformed_schema) if self.graph else {}),
+        }
+        return {name for name, spec in specs.items() if isinstance(spec, tf.io.SparseFeature)}
+
+    def rows_within(self, max_bytes: int) -> int:
+        """How many rows the graphs can be applied to at once, by the tensors of fixed size."""
+        footprints = [each.facts.footprint for each in self.preprocessors]
+        footprints.append(self.graph.footprint if self.graph and self.is_raw else Footprint())
+        return max(1, max_bytes // max(1, *(each.by_unknown_axes[0] for each in footprints)))
+
+    def parsing_only(self, names: Collection[str]) -> "FeatureSource":
+        """Leaves out the features that no schema describes and that nothing reads."""
+        seen = {name: feature for name, feature in self.seen.items() if name in names}
+        return self if self.preprocessors else dataclasses.replace(self, seen=seen)
+
     @property
     def stored_names(self) -> set[TypedName]:
-        seen = {(name, feature.dtype) for name, feature in self.seen.items()}
+        seen = {(name, dtype) for name, feature in self.seen.items() for dtype in feature.dtypes}
         return seen | (typed_names(self.schema) if self.schema else set())
 
     def label_schema(self, sample: Features, keys: Collection[str]) -> Any:

@@ -9,15 +9,27 @@ import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource, describe
+from tfx_bridge.evaluation.score.inputs.graph_facts import Footprint
 from tfx_bridge.evaluation.score.inputs.saved_model import Signature
 from tfx_bridge.evaluation.score.inputs.transform_graph import typed_names
 from tfx_bridge.examples.example_format import ExampleFormat, TypedName, Values
-from tfx_bridge.labels.reading import densify
+from tfx_bridge.labels.lists import densify
 
 
 class Predictor(Protocol):
+    @property
+    def features(self) -> Collection[str]:
+        """The parsed or computed features that it reads."""
+
+    @property
+    def footprint(self) -> Footprint: ...
+
+    @property
+    def batch_size(self) -> int | None:
+        """The number of rows in every call, if that is fixed."""
+
     def inputs(self, features: Features) -> Mapping[str, Any]:
-        """Returns dense values with one row for each example, so that steps can be cut."""
+        """Returns values with one row for each example. A step's ragged rows are equally long."""
 
     def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Returns each output for one step."""
@@ -25,22 +37,39 @@ class Predictor(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class StoredPredictions:
-    """Predictions that were computed earlier, and are the features `keys`."""
+    """Predictions that were computed earlier, and are `features`."""
 
-    keys: Collection[str] = ()
+    features: Collection[str] = ()
+    footprint, batch_size = Footprint(), None
 
     def inputs(self, features: Features) -> Mapping[str, Any]:
-        return {key: densify(features.for_labels[key])[0] for key in self.keys}
+        return {key: features.by_row(key, features.for_labels) for key in self.features}
 
     def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        return {key: np.asarray(value) for key, value in inputs.items()}
+        outputs = {
+            key: np.asarray(value.to_tensor() if isinstance(value, tf.RaggedTensor) else value)
+            for key, value in inputs.items()
+        }
+        for key in (key for key, output in outputs.items() if not output.size):
+            raise BridgeError(f"Some row has no prediction {key!r}. Add it, or leave the row out.")
+        return outputs
 
 
 @dataclasses.dataclass(frozen=True)
 class _SignaturePredictor:
     signature: Signature
 
+    @property
+    def footprint(self) -> Footprint:
+        return self.signature.facts.footprint
+
+    @property
+    def batch_size(self) -> int | None:
+        return self.signature.batch_size
+
     def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        ragged = {k: v for k, v in inputs.items() if isinstance(v, tf.RaggedTensor)}
+        inputs = {**inputs, **{k: self.signature.fit_input(k, v) for k, v in ragged.items()}}
         # Unlike Tensor.numpy(), asarray does not copy.
         return {
             name: np.asarray(output if isinstance(output, tf.Tensor) else densify(output)[0])
@@ -56,6 +85,10 @@ class _FedWithExamples(_SignaturePredictor):
     format: ExampleFormat
     rewritten: Collection[TypedName] = ()
 
+    @property
+    def features(self) -> Collection[str]:
+        return {name.partition("$")[0] for name, _ in self.rewritten}
+
     def inputs(self, features: Features) -> Mapping[str, Any]:
         records = features.records
         if self.rewritten:
@@ -67,13 +100,20 @@ class _FedWithExamples(_SignaturePredictor):
 class _FedWithTensors(_SignaturePredictor):
     sources: Mapping[str, str]
 
+    @property
+    def features(self) -> Collection[str]:
+        return self.sources.values()
+
     def inputs(self, features: Features) -> Mapping[str, Any]:
         takes_raw = self.signature.parsing.applies_transform
         available = features.for_slices if takes_raw else features.for_labels
-        return {
-            name: self.signature.fit_input(name, available[source])
-            for name, source in self.sources.items()
-        }
+        inputs = {}
+        for name, source in self.sources.items():
+            value = features.by_row(source, available)
+            has_any_length = not self.signature.input_specs[name].shape[1:].is_fully_defined()
+            is_left = has_any_length and isinstance(value, tf.RaggedTensor)
+            inputs[name] = value if is_left else self.signature.fit_input(name, value)
+        return inputs
 
 
 def bind(signature: Signature, source: FeatureSource, sample: Features) -> Predictor:

@@ -6,12 +6,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from tfx_bridge.errors import BridgeError, tensorflow_message, unknown_name
-from tfx_bridge.evaluation.score.inputs import tracing
+from tfx_bridge.errors import BridgeError, brief_message, unknown_name
+from tfx_bridge.evaluation.score.inputs import graph_facts, tracing
 from tfx_bridge.evaluation.score.inputs.per_process import PerProcess
-from tfx_bridge.labels.reading import densify
+from tfx_bridge.labels.lists import densify
 
 _DEFAULT_SIGNATURES = ("predict", "serving_default")
 
@@ -29,6 +30,9 @@ class SavedModel:
     @property
     def functions(self) -> Mapping[str, Any]:
         return self._loaded.get().signatures
+
+    def built_in(self) -> set[tracing.BuiltIn]:
+        return tracing.built_into(self._loaded.get())
 
     def signature(self, name: str) -> "Signature":
         """Returns the signature `name`, or for "" the one that TFMA would take."""
@@ -53,8 +57,21 @@ class Signature:
         return {name: output.shape for name, output in self._function.structured_outputs.items()}
 
     @functools.cached_property
-    def parsing(self) -> tracing.Parsing:
-        return tracing.describe_parsing(self._function)
+    def facts(self) -> graph_facts.GraphFacts:
+        return graph_facts.read_graph(self._function)
+
+    @property
+    def parsing(self) -> graph_facts.Parsing:
+        return self.facts.parsing
+
+    @functools.cached_property
+    def batch_size(self) -> int | None:
+        """The number of rows that every call must have, if the signature fixes it."""
+        inputs = [spec.shape for spec in self.input_specs.values()]
+        fixed = next((shape[0] for shape in inputs if shape.rank and shape[0]), None)
+        # A model can also fix it inside, and then every output has it.
+        sizes = {shape[0] if shape.rank else None for shape in self.output_shapes.values()}
+        return fixed or (sizes.pop() if len(sizes) == 1 and sizes != {1} else None)
 
     def examples_input(self, features: Mapping[str, Any]) -> str | None:
         """Returns the name of the input that takes serialized examples, if there is one."""
@@ -65,33 +82,35 @@ class Signature:
         return name if spec.dtype == tf.string and not is_a_feature else None
 
     def fit_input(self, name: str, feature: Any) -> tf.Tensor:
-        """Gives a feature the dtype and the shape of the input `name`."""
-        spec, tensor = self.input_specs[name], densify(feature)[0]
-        if tensor.dtype != spec.dtype and tf.string not in (tensor.dtype, spec.dtype):
-            tensor = tf.cast(tensor, spec.dtype)
+        """Gives a feature the dtype and the shape of the input `name`, or refuses it."""
+        spec, (tensor, present) = self.input_specs[name], densify(feature)
+        what = f"Input {name!r} of signature {self.name!r}"
+        lengths: Any = [tensor.shape[1:].num_elements()]
+        if not isinstance(feature, tf.Tensor):
+            lengths = np.unique(np.asarray(present).reshape(len(tensor), lengths[0]).sum(axis=1))
         if spec.shape.rank and not spec.shape[1:].is_compatible_with(tensor.shape[1:]):
             row_shape, size = spec.shape[1:], math.prod(tensor.shape[1:])
             if row_shape.num_elements() == size or row_shape.as_list() == [None]:
                 tensor = tf.reshape(tensor, [len(tensor), *(n or size for n in row_shape)])
-            elif not isinstance(feature, tf.Tensor) and size < (row_shape.num_elements() or 0):
-                padded = tf.zeros([len(tensor), row_shape.num_elements() - size], tensor.dtype)
-                tensor = tf.concat([tf.reshape(tensor, [len(tensor), size]), padded], axis=1)
-                tensor = tf.reshape(tensor, [len(tensor), *row_shape])
-        if tensor.dtype != spec.dtype or not spec.shape[1:].is_compatible_with(tensor.shape[1:]):
+        fits = spec.shape[1:].is_compatible_with(tensor.shape[1:])
+        if not fits or lengths[0] != tensor.shape[1:].num_elements():
+            found = " or ".join(map(str, sorted({lengths[0], lengths[-1]})))
             raise BridgeError(
-                f"Input {name!r} of signature {self.name!r} takes {spec.dtype.name} rows of shape "
-                f"{spec.shape[1:]}, but the feature has {tensor.dtype.name} of {tensor.shape[1:]}."
+                f"{what} takes rows of shape {spec.shape[1:]}, but its feature has {found} values "
+                "in a row. Nothing is filled in for a model: give every row its values, for "
+                "instance in Transform, or use a signature that parses the examples itself."
             )
-        return tensor
+        return tensor if tensor.dtype == spec.dtype else _cast(tensor, spec.dtype, what)
 
     def call(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
-        try:
-            return self._function(**inputs)
-        except tf.errors.InvalidArgumentError as error:
-            raise BridgeError(
-                f"Signature {self.name!r} of {self.model.path} failed on these examples: "
-                f"{tensorflow_message(error)}"
-            ) from error
+        size = self.batch_size
+        rows = len(next(iter(inputs.values()))) if size and inputs else 0
+        if not size or size == rows or not rows:
+            return self._call(inputs)
+        # The last row fills up the last batch, and what it gives there is dropped.
+        order = np.minimum(np.arange(-(-rows // size) * size), rows - 1).reshape(-1, size)
+        parts = [self._call({k: tf.gather(v, each) for k, v in inputs.items()}) for each in order]
+        return {name: _joined([part[name] for part in parts], rows) for name in parts[0]}
 
     def call_on_examples(self, records: tf.Tensor, features: Mapping[str, Any]) -> dict[str, Any]:
         if name := self.examples_input(features):
@@ -106,6 +125,15 @@ class Signature:
             raise unknown_name(what, input_name, "features that could feed it", features)
         return feature
 
+    def _call(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        try:
+            return self._function(**inputs)
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, TypeError) as error:
+            raise BridgeError(
+                f"Signature {self.name!r} of {self.model.path} failed on these examples: "
+                f"{brief_message(error)} Check that they are the kind it was exported for."
+            ) from None
+
     @property
     def _function(self) -> Any:
         return self.model.functions[self.name]
@@ -118,6 +146,31 @@ def feature_for_input(name: str, features: Mapping[str, Any]) -> str | None:
     wanted = {name.lower(), name.lower().removesuffix("_input")}
     matches = [each for each in features if re.sub(r"\W", "_", each).lower() in wanted]
     return matches[0] if len(matches) == 1 else None
+
+
+def _cast(tensor: tf.Tensor, dtype: tf.DType, what: str) -> tf.Tensor:
+    problem = f"the feature has {tensor.dtype.name}"
+    if tf.string not in (tensor.dtype, dtype):
+        cast = tf.cast(tensor, dtype)
+        before, after = np.asarray(tensor), np.asarray(tf.cast(cast, tensor.dtype))
+        changed = before[(before != after) & ~(np.isnan(before) & np.isnan(after))]
+        if not changed.size:
+            return cast
+        problem = f"that would change the feature's value {changed[0]}"
+    raise BridgeError(
+        f"{what} takes {dtype.name}, but {problem}. Export the model with an input of the "
+        "feature's type, or convert the feature in Transform."
+    )
+
+
+def _joined(parts: list[Any], rows: int) -> tf.Tensor:
+    """Joins the outputs of several calls, each of which may be padded to its own longest row."""
+    dense = [densify(part)[0] for part in parts]
+    if not dense[0].shape.rank:
+        return dense[0]
+    shape = np.max([each.shape for each in dense], axis=0)
+    padded = [tf.pad(each, [(0, gap) for gap in shape - each.shape]) for each in dense]
+    return tf.concat(padded, axis=0)[:rows]
 
 
 def _load(path: str) -> Any:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph
 from tfx_bridge.labels import LabelTransform
-from tfx_bridge.labels.reading import densify
+from tfx_bridge.labels.lists import densify
 
 # Scaled values to aim at: dense where data lies, and far out where clipping would show.
 _TARGETS = np.concatenate([np.linspace(-8, 8, 65), [-1000, 1000]])

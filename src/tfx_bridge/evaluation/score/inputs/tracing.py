@@ -1,20 +1,31 @@
-"""Reads TensorFlow graphs without running them: what they parse, and how they compute a value."""
+"""Tells, without running a graph, how it computes a value and what data is built into that."""
 
 import dataclasses
 import hashlib
+import itertools
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfx_bridge.examples.example_format import TypedName
+from tfx_bridge.evaluation.score.inputs.graph_facts import CALLS, called_functions, functions_in
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _COPIES = ("Identity", "IdentityN", "PlaceholderWithDefault", "EnsureShape")
+_TABLE_VALUES = (tf.int64, tf.string, tf.int32, tf.float32)
 _INCIDENTAL_ATTRIBUTES = ("shared_name", "config_proto")
-# Transform saves its graph as a function of this name, which models that apply it then hold.
-_TRANSFORM_FUNCTION = "__inference_pruned_"
+
+
+class BuiltIn(NamedTuple):
+    """Data in a graph that another run of Transform, or an edit of its module, may change.
+
+    `kind` is "table", "list" or "statistic". A table or list of the same `members` in another
+    order has another `digest`.
+    """
+
+    kind: str
+    digest: str
+    members: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,45 +35,15 @@ class Trace:
     Attributes:
         structure: The digest with the contents of lookup tables left out.
         inputs: The names of the inputs that it depends on.
-        has_table, has_float: Whether a lookup table or a float constant is involved. These are
-            the forms in which Transform's analyzers leave what they learned from the data.
+        built_in: The lookup tables, lists of classes and results of analyzers that it uses.
+        has_float: Whether a float constant is involved.
     """
 
     digest: str
     structure: str
     inputs: frozenset[str] = frozenset()
-    has_table: bool = False
+    built_in: frozenset[BuiltIn] = frozenset()
     has_float: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
-class Parsing:
-    """What a function does with serialized examples."""
-
-    features: frozenset[TypedName]
-    required: frozenset[TypedName]
-    applies_transform: bool
-
-
-def describe_parsing(function: Any) -> Parsing:
-    graph = function.graph.as_graph_def()
-    functions = {each.signature.name: each for each in graph.library.function}
-    reached: set[str] = set()
-    features: dict[TypedName, bool] = {}
-    bodies = [graph.node]
-    for body in bodies:
-        nodes = {node.name: node for node in body}
-        for node in body:
-            if node.op == "ParseExampleV2":
-                features.update(_parsed_features(node, nodes))
-            for name in (set(_called_functions(node)) & functions.keys()) - reached:
-                reached.add(name)
-                bodies.append(functions[name].node_def)
-    return Parsing(
-        frozenset(features),
-        frozenset(feature for feature, required in features.items() if required),
-        any(name.startswith(_TRANSFORM_FUNCTION) for name in reached),
-    )
 
 
 def trace_outputs(function: Any) -> dict[str, Trace]:
@@ -79,6 +60,32 @@ def trace_outputs(function: Any) -> dict[str, Trace]:
         name: _combine("", [scope.trace(t.name) for t in tf.nest.flatten(value, True)])
         for name, value in graph.structured_outputs.items()
     }
+
+
+def built_into(model: Any) -> set[BuiltIn]:
+    """Returns the tables, lists and captured constants of a loaded SavedModel."""
+    parts = tf.train.TrackableView(model).descendants()
+    functions = [*model.signatures.values()]
+    functions += [each for part in parts for each in getattr(part, "concrete_functions", ())]
+    variables = {id(part.handle) for part in parts if isinstance(part, tf.Variable)}
+    tensors = [part.resource_handle for part in parts if hasattr(part, "resource_handle")]
+    tensors += [each for function in functions for each in function.captured_inputs]
+    distinct = {id(each): each for each in tensors if id(each) not in variables}
+    found = {fact for each in distinct.values() for fact in _capture_trace(each).built_in}
+    for function in model.signatures.values():
+        graph = function.graph.as_graph_def()
+        for body in (graph.node, *(each.node_def for each in graph.library.function)):
+            nodes = {node.name: node for node in body}
+            found.update(fact for node in body for fact in _lists_in(node, nodes))
+    return found
+
+
+def table_of(entries: Iterable[tuple[Any, Any]]) -> BuiltIn:
+    """Integer keys are taken as their digits, which is how a vocabulary file has them."""
+    pairs = sorted(
+        (key if isinstance(key, bytes) else b"%d" % key, value) for key, value in entries
+    )
+    return BuiltIn("table", _hash(pairs), _hash([key for key, _ in pairs]))
 
 
 def untouched_trace(name: str, spec: tf.TypeSpec) -> Trace:
@@ -111,20 +118,24 @@ class _Scope:
         if node.op in _COPIES:
             return self.trace(references[index])
         inputs = [self.trace(reference) for reference in references]
-        if node.op in _CALLS:
+        if node.op in CALLS:
             if node.name not in self._calls:
                 self._calls[node.name] = self._call(node.attr["f"].func.name, inputs)
             return self._calls[node.name][index]
         # A loop's or a branch's result is taken to depend on all its inputs and bodies.
-        inputs += [trace for name in _called_functions(node) for trace in self._call(name, None)]
+        inputs += [trace for name in called_functions(node) for trace in self._call(name, None)]
         attributes = [
             (name, value.SerializeToString(deterministic=True))
             for name, value in sorted(node.attr.items())
-            if name[0] != "_" and name not in _INCIDENTAL_ATTRIBUTES and not _functions(value)
+            if name[0] != "_" and name not in _INCIDENTAL_ATTRIBUTES and not functions_in(value)
         ]
+        if node.op == "LookupTableFindV2":
+            # The value for a missing key is captured as an analyzer's result is.
+            inputs[2] = dataclasses.replace(inputs[2], built_in=frozenset())
         trace = _combine(repr((node.op, output, attributes)), inputs)
         is_float = node.op == "Const" and tf.as_dtype(node.attr["dtype"].type).is_floating
-        return dataclasses.replace(trace, has_float=trace.has_float or is_float)
+        built_in = trace.built_in | set(_lists_in(node, self._nodes))
+        return dataclasses.replace(trace, built_in=built_in, has_float=trace.has_float or is_float)
 
     def _call(self, name: str, inputs: Sequence[Trace] | None) -> list[Trace]:
         function = self._library[name]
@@ -139,25 +150,37 @@ def _combine(operation: str, inputs: Sequence[Trace]) -> Trace:
         _hash(operation, [trace.digest for trace in inputs]),
         _hash(operation, [trace.structure for trace in inputs]),
         frozenset().union(*(trace.inputs for trace in inputs)),
-        any(trace.has_table for trace in inputs),
+        frozenset().union(*(trace.built_in for trace in inputs)),
         any(trace.has_float for trace in inputs),
     )
 
 
 def _capture_trace(tensor: tf.Tensor) -> Trace:
+    """Transform's graph captures its tables and what its analyzers found, and no other constant."""
     if tensor.dtype != tf.resource:
-        return _leaf(
-            _hash(tf.io.serialize_tensor(tensor).numpy()), has_float=tensor.dtype.is_floating
-        )
-    for keys, values in ((tf.string, tf.int64), (tf.int64, tf.int64), (tf.int64, tf.string)):
+        digest = _hash(tf.io.serialize_tensor(tensor).numpy())
+        return _leaf(digest, built_in=frozenset([BuiltIn("statistic", digest)]))
+    for keys, values in itertools.product((tf.string, tf.int64, tf.int32), _TABLE_VALUES):
         try:
             table = tf.raw_ops.LookupTableExportV2(table_handle=tensor, Tkeys=keys, Tvalues=values)
         except tf.errors.OpError:
             continue
-        entries = sorted(zip(*(column.numpy().tolist() for column in table), strict=True))
-        return Trace(_hash(entries), "table", has_table=True)
+        found = table_of(zip(*(column.numpy().tolist() for column in table), strict=True))
+        return Trace(found.digest, "table", built_in=frozenset([found]))
     # A resource that cannot be read is equal to nothing.
-    return _leaf(uuid.uuid4().hex, has_table=True, has_float=True)
+    return _leaf(digest := uuid.uuid4().hex, built_in=frozenset([BuiltIn("table", digest, digest)]))
+
+
+def _lists_in(node: Any, nodes: Mapping[str, Any]) -> Iterator[BuiltIn]:
+    """A constant list of strings, or one that ids are looked up in, does a vocabulary's work."""
+    is_lookup = node.op == "GatherV2"
+    source = nodes.get(node.input[0].split(":")[0]) if is_lookup else node
+    if source is not None and source.op == "Const":
+        tensor = source.attr["value"].tensor
+        if is_lookup or tensor.dtype == tf.string.as_datatype_enum:
+            values = tf.make_ndarray(tensor).reshape(-1).tolist()
+            if len(values) > 1:
+                yield BuiltIn("list", _hash(values), _hash(sorted(values)))
 
 
 def _leaf(digest: str, **facts: Any) -> Trace:
@@ -171,27 +194,3 @@ def _hash(*values: Any) -> str:
 def _input_traces(name: str, spec: tf.TypeSpec) -> list[Trace]:
     parts = range(len(tf.nest.flatten(spec, expand_composites=True)))
     return [_leaf(f"input {name!r} {part}", inputs=frozenset([name])) for part in parts]
-
-
-def _functions(attribute: Any) -> list[str]:
-    return [function.name for function in (attribute.func, *attribute.list.func) if function.name]
-
-
-def _called_functions(node: Any) -> list[str]:
-    return [name for _, value in sorted(node.attr.items()) for name in _functions(value)]
-
-
-def _parsed_features(node: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[TypedName, bool]]:
-    """Yields each feature of a ParseExampleV2 op, and whether parsing fails without it."""
-
-    def constant(position: int) -> list[Any] | None:
-        source = nodes.get(node.input[position].split(":")[0])
-        if source is None or source.op != "Const":
-            return None
-        return tf.make_ndarray(source.attr["value"].tensor).reshape(-1).tolist()
-
-    for position, types in ((2, "sparse_types"), (3, "Tdense"), (4, "ragged_value_types")):
-        keys = zip(constant(position) or (), node.attr[types].list.type, strict=False)
-        for index, (key, dtype) in enumerate(keys):
-            required = types == "Tdense" and constant(5 + index) == []
-            yield (key.decode(), tf.as_dtype(dtype).name), required

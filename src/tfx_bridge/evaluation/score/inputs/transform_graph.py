@@ -1,7 +1,9 @@
 """A transform graph: applying it, comparing it, and telling its inputs from its outputs."""
 
+import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -9,11 +11,11 @@ import tensorflow_transform as tft
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_bridge import storage
-from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.score.inputs import tracing
+from tfx_bridge.compat.transform import exported_as_v1
+from tfx_bridge.errors import BridgeError, brief_message
+from tfx_bridge.evaluation.score.inputs import graph_facts, tracing
 from tfx_bridge.evaluation.score.inputs.per_process import PerProcess
 from tfx_bridge.examples.example_format import TypedName
-from tfx_bridge.examples.source import StoredFeature
 from tfx_bridge.labels.schema import feature_specs
 from tfx_bridge.storage import layout
 
@@ -38,7 +40,13 @@ class TransformGraph:
     def apply(self, raw_features: Mapping[str, Any]) -> dict[str, Any]:
         """Returns every transformed feature that can be computed from the given raw ones."""
         known = {name: value for name, value in raw_features.items() if name in self.raw_specs}
-        return dict(self._layer.get()(known))
+        try:
+            return dict(self._layer.get()(known))
+        except tf.errors.InvalidArgumentError as error:
+            raise BridgeError(
+                f"The transform graph at {self.uri} failed on these examples: "
+                f"{brief_message(error)} Pass raw examples like those that Transform read."
+            ) from None
 
     @functools.cached_property
     def output(self) -> Any:
@@ -59,14 +67,35 @@ class TransformGraph:
     @functools.cached_property
     def traces(self) -> dict[str, tracing.Trace]:
         """How each transformed feature is computed from the raw ones."""
-        layer = self._layer.get()
-        function = tf.function(lambda features: dict(layer(features)), autograph=False)
-        return tracing.trace_outputs(function.get_concrete_function(self._raw_type_specs))
+        return tracing.trace_outputs(self._function)
+
+    @functools.cached_property
+    def footprint(self) -> graph_facts.Footprint:
+        return graph_facts.read_graph(self._function).footprint
+
+    def built_into(self, name: str) -> set[tracing.BuiltIn]:
+        """The tables, lists and statistics that the transformed feature `name` depends on."""
+        trace = self.traces[name]
+        # TensorFlow 1's format does not tell an analyzer's result from any other constant.
+        if trace.has_float and exported_as_v1(storage.join(self.uri, layout.GRAPH_FOLDER)):
+            return {*trace.built_in, tracing.BuiltIn("statistic", trace.digest)}
+        return set(trace.built_in)
 
     @functools.cached_property
     def vocabularies(self) -> dict[str, str]:
         """A digest of each vocabulary file, by name."""
         return asset_digests(storage.join(self.uri, layout.GRAPH_FOLDER))
+
+    @functools.cached_property
+    def vocabulary_tables(self) -> dict[str, tracing.BuiltIn]:
+        """The lookup table that each vocabulary file gives, by name."""
+        tables = {}
+        for name in self.vocabularies:
+            # A file that the user added need not be a vocabulary.
+            with contextlib.suppress(ValueError):
+                entries = self.output.vocabulary_by_name(name)
+                tables[name] = tracing.table_of(zip(entries, itertools.count()))
+        return tables
 
     def is_same_as(self, other: "TransformGraph") -> bool:
         if self.uri == other.uri:
@@ -82,15 +111,11 @@ class TransformGraph:
             return False
         return self.traces[name] == tracing.untouched_trace(name, self._raw_type_specs[name])
 
-    def has_transformed(self, stored: Mapping[str, StoredFeature], files: Sequence[str]) -> bool:
-        """Whether examples with these features are this graph's output, not its input."""
-        present = {(name, feature.dtype) for name, feature in stored.items()}
-        raw, transformed = typed_names(self.raw_schema), typed_names(self.transformed_schema)
-        looks_raw, looks_transformed = present & raw - transformed, present & transformed - raw
-        if looks_raw or looks_transformed:
-            return not looks_raw
-        # The graph keeps every name and type, so only Transform's file names tell.
-        return all(storage.name_of(path).startswith("transformed_examples") for path in files)
+    @functools.cached_property
+    def _function(self) -> Any:
+        layer = self._layer.get()
+        function = tf.function(lambda features: dict(layer(features)), autograph=False)
+        return function.get_concrete_function(self._raw_type_specs)
 
     @functools.cached_property
     def _raw_type_specs(self) -> dict[str, tf.TypeSpec]:

@@ -3,22 +3,30 @@
 import abc
 import dataclasses
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
 
+from tfx_bridge.evaluation.score.inputs.graph_facts import Ending
+from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.metrics.outcomes import Columns, Need
+
+Reduction = tuple[Columns, Evidence]
 
 
 @dataclasses.dataclass(frozen=True)
 class Prediction(abc.ABC):
     """`needs` are those of all the label's metrics. `is_stored` means that a feature holds it."""
 
+    meaning: ClassVar[str]  # Its name in details.json.
+
     label: ResolvedLabelTransform
     needs: Need
     is_stored: bool = False
+    ending: Ending = Ending.UNKNOWN
 
     @property
     def depth(self) -> int | None:
@@ -36,5 +44,5 @@ class Prediction(abc.ABC):
         """Returns the targets, and the output with one row for each of their positions."""
 
     @abc.abstractmethod
-    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Columns:
+    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Reduction:
         """Returns the needed columns for the rows `positions` of an aligned output."""

@@ -1,44 +1,68 @@
-"""Outputs that are probabilities. Unless the label vouches for them, that is checked."""
+"""Outputs that are probabilities. Wherever a metric depends on that, every position is checked."""
 
 import numpy as np
+from scipy import special
 
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.score.inputs.graph_facts import Ending
+from tfx_bridge.evaluation.score.predictions.evidence import (
+    SUM_TOLERANCE,
+    Evidence,
+    evidence_in,
+    evidence_in_sums,
+)
+from tfx_bridge.evaluation.score.predictions.prediction import Reduction
 from tfx_bridge.evaluation.score.predictions.scores import Scores
-from tfx_bridge.metrics.outcomes import Columns, Need
+from tfx_bridge.metrics.outcomes import Need
 
-# Loose enough for a softmax in half precision.
-_SUM_TOLERANCE = 0.02
 # These are wrong for other scores, whatever the label says.
-_EXACT = Need.LOSS | Need.UNIFORM_LOSS | Need.CONFIDENCE
+_EXACT = Need.LOSS | Need.UNIFORM_LOSS | Need.CONFIDENCE | Need.LOGITS
+_EPSILON = 1e-7
 
 
 class Probabilities(Scores):
-    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Columns:
-        columns, total = self._class_columns(output, positions, label, from_logits=False)
-        if self.label.encoding == "one_hot":
-            self._check_distribution(output[positions[:8]], total)
-        if self.label.encoding != "one_hot" or Need.SCORES in self.needs:
-            scores = columns[Need.SCORES] = self._finite(output[positions])
-            is_checked = self.label.from_logits is None or self.needs & _EXACT
-            if self._is_exclusive(scores.shape[1]):
-                self._check_distribution(scores[:8], scores.sum(axis=1))
-            elif is_checked and (outside := (scores < 0) | (scores > 1)).any():
-                raise self._not_probabilities(f"one is {scores[outside][0]:.4g}")
-        return columns
+    meaning = "probabilities"
 
-    def _check_distribution(self, first_scores: np.ndarray, totals: np.ndarray) -> None:
-        is_declared = self.label.from_logits is False
-        if is_declared and not self.needs & _EXACT:
+    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Reduction:
+        columns, total = self._class_columns(output, positions, label, from_logits=False)
+        if self.label.encoding != "one_hot" or self.needs & (Need.SCORES | Need.LOGITS):
+            columns[Need.SCORES] = self._finite(output[positions])
+            total = columns[Need.SCORES].sum(axis=1)
+        is_known = self.ending is Ending.PROBABILITIES
+        evidence = evidence_in_sums(total, output) if is_known else evidence_in(output, positions)
+        is_exclusive = self._is_exclusive(output.shape[1])
+        if Evidence.NOT_A_DISTRIBUTION in evidence and is_exclusive:
+            self._check_distributions(output, positions, total)
+        elif Evidence.OUTSIDE_UNIT_RANGE in evidence and self._is_checked(True):
+            scores = output[positions]
+            raise self._not_probabilities(f"one is {scores[(scores < 0) | (scores > 1)][0]:.4g}")
+        if Need.LOGITS in self.needs:
+            clipped = columns[Need.SCORES].clip(_EPSILON, 1 - _EPSILON)
+            columns[Need.LOGITS] = np.log(clipped) if is_exclusive else special.logit(clipped)
+        return columns, evidence
+
+    def _is_checked(self, values_matter: bool) -> bool:
+        return bool(self.needs & _EXACT) or (values_matter and self.label.from_logits is not False)
+
+    def _check_distributions(
+        self, output: np.ndarray, positions: np.ndarray, totals: np.ndarray
+    ) -> None:
+        # The order of rival classes is the same for logits as for probabilities.
+        if not self._is_checked(Need.UNIT_RANGE in self.needs):
             return
-        if (first_scores < 0).any():
-            raise self._not_probabilities(f"one is {first_scores.min():.4g}")
-        off = totals[totals <= 0 if is_declared else np.abs(totals - 1) > _SUM_TOLERANCE]
+        if (lowest := output[positions].min()) < 0:
+            raise self._not_probabilities(f"one is {lowest:.4g}")
+        as_they_are = self.label.from_logits is False
+        off = totals[totals <= 0 if as_they_are else np.abs(totals - 1) > SUM_TOLERANCE]
         if off.size:
             raise self._not_probabilities(f"one position's sum to {off[0]:.4g}")
 
     def _not_probabilities(self, evidence: str) -> BridgeError:
+        fix = "If they are logits, set from_logits=True in the LabelTransform"
+        if self.ending is Ending.PROBABILITIES:
+            fix = 'If the classes are independent, set encoding="multi_hot" in the LabelTransform'
+        if self.label.from_logits is not False:
+            fix += "; to take them as they are, set from_logits=False"
         return BridgeError(
-            f"The scores for label {self.label.key!r} are not probabilities: {evidence}. If they "
-            "are logits, set from_logits=True in the LabelTransform; to take them as they are, "
-            "set from_logits=False."
+            f"The scores for label {self.label.key!r} are not probabilities: {evidence}. {fix}."
         )

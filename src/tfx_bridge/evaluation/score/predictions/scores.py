@@ -48,7 +48,17 @@ class Scores(Prediction):
                 f"A Categorical metric needs a score for each class, but label "
                 f"{self.label.key!r} has one score a position. Use the Binary metric."
             )
+        if Need.UNIT_RANGE in self.needs and self.label.encoding == "identity":
+            self._check_labels_are_shares(targets.values[targets.mask != 0])
         return targets, output.reshape(-1, width)
+
+    def _check_labels_are_shares(self, labels: np.ndarray) -> None:
+        if (outside := labels[(labels < 0) | (labels > 1)]).size:
+            raise BridgeError(
+                f"A metric needs labels from 0 to 1, but label {self.label.key!r} has the value "
+                f"{outside[0]:g}. Code a binary label as 0 and 1, for instance in Transform; set "
+                "ignore_id if this is padding; or use regression metrics."
+            )
 
     def _is_exclusive(self, width: int) -> bool:
         """Whether a position's scores are one distribution over classes."""
@@ -68,13 +78,16 @@ class Scores(Prediction):
             if not (np.isin(label, (0, 1)).all() and (label.sum(axis=1) == 1).all()):
                 raise BridgeError(
                     f"A metric needs one class a position, but label {self.label.key!r} is neither "
-                    "binary nor one-hot. Use regression metrics, or store ids and set the encoding."
+                    "binary nor one-hot. Code a binary label as 0 and 1, use regression metrics, "
+                    "or store ids and set the encoding."
                 )
             label = label.argmax(axis=1)
         columns, total = reduce_scores(
             output, positions, label, self.needs, from_logits=from_logits
         )
-        return Reduced(columns, self._finite(total))
+        # A score of minus infinity rules a class out, and still has its place in the order.
+        self._finite(np.maximum(total, 0))
+        return Reduced(columns, total)
 
     def _finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():

@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from tfx_bridge.evaluation.score.predictions.evidence import evidence_in
+from tfx_bridge.evaluation.score.predictions.prediction import Reduction
 from tfx_bridge.evaluation.score.predictions.scores import Scores
-from tfx_bridge.metrics.outcomes import Columns, Need
+from tfx_bridge.metrics.outcomes import Need
 
 
 class Values(Scores):
-    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Columns:
-        return {Need.SCORES: self._finite(output[positions])}
+    meaning = "values"
+
+    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Reduction:
+        return {Need.SCORES: self._finite(output[positions])}, evidence_in(output, positions)

@@ -1,0 +1,154 @@
+"""Settles what a job's examples hold, which side of Transform they are from, and their parsing."""
+
+import dataclasses
+import functools
+from collections.abc import Collection
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_bridge import storage
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.job import Job, ModelFiles
+from tfx_bridge.evaluation.plan import comparability, example_files
+from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource
+from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel
+from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph, typed_names
+from tfx_bridge.evaluation.score.slicing import slice_features
+from tfx_bridge.examples.survey import Survey
+from tfx_bridge.labels import LabelTransform
+from tfx_bridge.labels.schema import feature_specs
+
+_TO_SAY_WHICH = (
+    "To say which they are, pass the bundle that they belong to; without a pipeline, "
+    "are_transformed= or --[no-]transformed also does."
+)
+
+
+class ExampleFeatures:
+    """What the models of a job share. `named` are the features that its labels and config name."""
+
+    def __init__(self, job: Job, config: Any, *, wants_all: bool) -> None:
+        self._job = job
+        self._survey = Survey(job.examples)
+        self.rows = self._survey.sample
+        self.notes: list[str] = []
+        graph_uri = job.transform_graph_uri or (job.model and job.model.transform_graph_uri)
+        self.graph = TransformGraph(graph_uri) if graph_uri else None
+        self.is_raw = bool(self.graph) and not job.are_transformed
+        if self.graph and job.are_transformed is None:
+            self.is_raw = self._are_raw(self.graph)
+            if not self.is_raw:
+                comparability.check_written_with(job.examples.files, self.graph)
+
+        labels, masks = {each.key for each in job.labels}, {each.mask_key for each in job.labels}
+        self.named = {*labels, *filter(None, masks), *_named_in(config, job)}
+        stored = self.named - self._described(config)
+        self._survey.find(stored & labels if job.custom_extractors else stored)
+        if wants_all:
+            self._survey.find_all()
+        # A label of one length in all rows is held to the model's shape. A list would hide that.
+        vectors = {each.key for each in job.labels if each.encoding != "multi_hot"} & stored
+        self._fixed_length = {*vectors, *filter(None, masks)}
+        self._survey.measure(vectors, self._fixed_length & stored)
+        for name in stored & self._survey.features.keys():
+            if len((feature := self._survey.features[name]).dtypes) > 1:
+                raise BridgeError(f"Feature {name!r} is {feature.dtype}. Give all rows one type.")
+
+    def source(self, graph: TransformGraph | None, spec: Any, files: Any) -> FeatureSource:
+        """Returns the source for a model that was trained with `graph`."""
+        if graph and graph is not self.graph and self.is_raw:
+            source = self._new_source(graph.raw_schema, graph=graph, is_raw=True)
+            source.check_examples_fit(f"the transform graph of the model at {files.path}")
+            return source
+        if graph is None and files and spec.preprocessing_function_names:
+            preprocessors = _preprocessors(files, spec)
+            return dataclasses.replace(self._shared_source, preprocessors=preprocessors)
+        return self._shared_source
+
+    def sample(self, source: FeatureSource) -> Features:
+        """Reads as many of the first rows as the budget allows: a graph may decode images."""
+        budget, longest = self._job.max_batch_bytes // 4, max(map(len, self.rows))
+        row_bytes = max(1, longest, source.read(self.rows[:1]).nbytes)
+        return source.read(self.rows[: max(1, max(budget, 2**20) // row_bytes)])
+
+    def vector_length(self, label: LabelTransform) -> int | None:
+        """The length of an identity label that some rows lack, if all the others agree on it."""
+        feature = self._survey.features.get(label.key)
+        if not feature or label.key not in self._fixed_length or feature.is_in_every_row:
+            return None
+        is_vector = label.encoding == "identity" and not label.mask_key and feature.length != 1
+        return feature.length if is_vector else None
+
+    @functools.cached_property
+    def _shared_source(self) -> FeatureSource:
+        if self.graph is None:
+            source = self._new_source(self._job.schema, fixed_length=self._fixed_length)
+            source.check_examples_fit("the schema")
+            return source
+        schema = self.graph.raw_schema if self.is_raw else self.graph.transformed_schema
+        source = self._new_source(schema, graph=self.graph, is_raw=self.is_raw)
+        source.check_examples_fit(f"the transform graph at {self.graph.uri}")
+        return source
+
+    def _new_source(self, schema: Any, **options: Any) -> FeatureSource:
+        return FeatureSource(self._job.examples.format, self._survey.features, schema, **options)
+
+    def _described(self, config: Any) -> set[str]:
+        """The features that need not be looked for, since a schema or a model gives them."""
+        if self.graph:
+            raw = self.graph.raw_specs if self.is_raw else ()
+            return {*raw, *feature_specs(self.graph.transformed_schema)}
+        names = set(feature_specs(self._job.schema)) if self._job.schema else set()
+        for spec in config.model_specs:
+            files = self._job.baseline if spec.is_baseline else self._job.model
+            for signature in _preprocessors(files, spec) if files else ():
+                names.update(signature.output_shapes)
+        return names
+
+    def _are_raw(self, graph: TransformGraph) -> bool:
+        raw, transformed = typed_names(graph.raw_schema), typed_names(graph.transformed_schema)
+        specs = graph.raw_specs | feature_specs(graph.transformed_schema)
+        telling = {name for name, _ in raw ^ transformed}
+        optional = {n for n in telling if not isinstance(specs.get(n), tf.io.FixedLenFeature)}
+        if telling.isdisjoint(self._survey.features):
+            self._survey.find(optional)
+        present = {(n, dtype) for n, each in self._survey.features.items() for dtype in each.dtypes}
+        if present & (raw ^ transformed):
+            return bool(present & raw - transformed)
+        if self._job.from_example_gen or all(map(graph.leaves_untouched, graph.traces)):
+            return True
+        return self._are_raw_by_origin()
+
+    def _are_raw_by_origin(self) -> bool:
+        written = list(example_files.first_written(self._job.examples.files))
+        if all(example_files.written_by_transform(uri) for uri, _ in written):
+            return False
+        problem = "The transform graph keeps the names and types of the examples' features"
+        paths = (path for _, files in written for path in files)
+        named = {storage.name_of(path).startswith("transformed_examples") for path in paths}
+        if len(named) != 1:
+            raise BridgeError(
+                f"{problem}, and their files do not show whether they are raw or transformed. "
+                f"{_TO_SAY_WHICH}"
+            )
+        side = "transformed, as their files' names say" if True in named else "raw"
+        self.notes.append(f"{problem}, so they were taken as {side}. {_TO_SAY_WHICH}")
+        return True not in named
+
+
+def _named_in(config: Any, job: Job) -> Collection[str]:
+    names = {name for spec in config.slicing_specs for name in slice_features(spec)}
+    names.update(spec.query_key for spec in config.metrics_specs)
+    for spec in config.model_specs:
+        names.update([spec.example_weight_key, *spec.example_weight_keys.values()])
+        if job.model is None:
+            names.update([spec.prediction_key, *spec.prediction_keys.values()])
+    return names - {""}
+
+
+def _preprocessors(files: ModelFiles, spec: Any) -> list[Any]:
+    if not spec.preprocessing_function_names:
+        return []
+    model = SavedModel(files.path)
+    return [model.signature(name) for name in spec.preprocessing_function_names]

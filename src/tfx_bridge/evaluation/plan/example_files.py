@@ -1,0 +1,106 @@
+"""What is known of a job's files: which repeat, whether a bundle counted them, who wrote them."""
+
+import collections
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from tfx_bridge import storage
+from tfx_bridge.bundle import Bundle, provenance
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.job import Job
+from tfx_bridge.examples.grouping_note import load_grouping
+from tfx_bridge.storage import layout
+from tfx_bridge.storage.shards import shard_problem
+
+_NAMES_SHOWN = 5
+
+
+def with_checked_files(job: Job) -> Job:
+    """Returns the job with each file once. Its `counted_splits` are filled in."""
+    first_names: dict[object, str] = {}
+    splits, repeated = {}, []
+    for split, source in job.splits.items():
+        files = []
+        for path in source.files:
+            if (identity := _identity(path)) in first_names:
+                repeated.append(path)
+            else:
+                first_names[identity] = path
+                files.append(path)
+        splits[split] = dataclasses.replace(source, files=files)
+    notes = [*job.notes, *passed_over(repeated, "each is a file that was already given")]
+    job = dataclasses.replace(job, splits=splits)
+
+    if job.bundle and (counted := _bundle_splits(job.bundle, first_names)) is not None:
+        whole = {_identity(path) for split in counted for path in job.bundle.files(split)}
+        counted = counted if whole == first_names.keys() else []
+        return dataclasses.replace(job, counted_splits=counted, are_transformed=True, notes=notes)
+    by_folder = collections.defaultdict(list)
+    for path in first_names.values():
+        by_folder[storage.parent(path)].append(path)
+    notes += filter(None, map(shard_problem, by_folder.values()))
+    return dataclasses.replace(job, notes=notes)
+
+
+def notes_on_folders(folders: Iterable[str]) -> list[str]:
+    """Names what `storage.files_in` passes over."""
+    skipped = []
+    for folder in dict.fromkeys(folders):
+        paths = {storage.join(folder, name) for name in storage.names_in(folder)}
+        skipped += sorted(paths - set(storage.files_in(folder)))
+    return passed_over(skipped, "each is a hidden file or a folder")
+
+
+def passed_over(paths: Sequence[str], reason: str) -> list[str]:
+    """Returns a note that names `paths`, if there are any."""
+    more = f" and {len(paths) - _NAMES_SHOWN} more" if len(paths) > _NAMES_SHOWN else ""
+    return [f"Not read, since {reason}: {', '.join(paths[:_NAMES_SHOWN])}{more}."] if paths else []
+
+
+def first_written(files: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
+    """Yields each artifact that holds some of `files`, with them, or its sources if grouped."""
+    by_artifact = collections.defaultdict(list)
+    for path in files:
+        by_artifact[storage.parent(storage.parent(storage.location(path)))].append(path)
+    for uri, paths in by_artifact.items():
+        grouping = load_grouping(uri)
+        if grouping is None:
+            yield uri, paths
+        for source in grouping.source_uris if grouping else ():
+            folders = (layout.split_folder(source, split) for split in layout.splits_in(source))
+            yield source, [path for folder in folders for path in storage.files_in(folder)]
+
+
+def written_by_transform(uri: str) -> bool:
+    origin = provenance.origin_of(uri)
+    return origin is not None and origin.key == "transformed_examples"
+
+
+def _identity(path: str) -> object:
+    if storage.is_remote(path := storage.location(path)) or not os.path.exists(path):
+        return path
+    status = os.stat(path)
+    # Some mounted buckets give every file the number 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
+def _bundle_splits(bundle: Bundle, files: dict[object, str]) -> list[str] | None:
+    """Returns the splits that `files` are from, or None unless all are in the bundle's folders."""
+    folders = {
+        _identity(layout.split_folder(uri, split)): split
+        for uri in bundle.examples_uris
+        for split in bundle.splits
+    }
+    parents = {storage.parent(storage.location(path)) for path in files.values()}
+    found = {folders.get(_identity(parent)) for parent in parents}
+    if None in found:
+        return None
+    splits = sorted(map(str, found))
+    counted = {_identity(path) for split in splits for path in bundle.files(split)}
+    for identity in files.keys() - counted:
+        raise BridgeError(
+            f"{files[identity]} is not among the files that the bundle at {bundle.uri} counted. "
+            "Move it out of the folder, or run the Bridge again with the cache off."
+        )
+    return splits

@@ -1,0 +1,87 @@
+"""What the metrics of TFMA and Keras read. They do not declare it, so it is listed here.
+
+A user's class has what the library classes that it inherits from have. Its own name says nothing.
+"""
+
+import importlib
+from typing import Any
+
+from tfx_bridge.compat.analysis import metric_arguments, stock_metric_class
+from tfx_bridge.evaluation.plan.metrics import catalog
+from tfx_bridge.metrics import Need
+
+_LIBRARIES = ("keras", "tf_keras", "tensorflow_model_analysis")
+TAKE_IDS = {
+    "SparseCategoricalAccuracy",
+    "SparseTopKCategoricalAccuracy",
+    "SparseCategoricalCrossentropy",
+}
+READ_THE_ORDER = {
+    *("CategoricalAccuracy", "SparseCategoricalAccuracy", "OneHotIoU", "OneHotMeanIoU"),
+    *("TopKCategoricalAccuracy", "SparseTopKCategoricalAccuracy"),
+}
+READ_A_DISTRIBUTION = {
+    *("CategoricalCrossentropy", "CategoricalCrossEntropy", "SparseCategoricalCrossentropy"),
+    *("CategoricalFocalCrossentropy", "CategoricalHinge"),
+}
+# These take each score for a yes-or-no question of its own.
+POOL_CLASSES = {
+    *("ConfusionMatrixMetricBase", "ConfusionMatrixAtThresholds", "ConfusionMatrixPlot"),
+    *("AUC", "Precision", "Recall", "BinaryAccuracy"),
+    *("SensitivitySpecificityBase", "_ConfusionMatrixConditionCount"),
+}
+READ_PROBABILITIES = POOL_CLASSES | {
+    *("BinaryCrossentropy", "BinaryCrossEntropy", "BinaryFocalCrossentropy", "BinaryIoU"),
+    *("MultiClassConfusionMatrixAtThresholds", "MultiClassConfusionMatrixPlot"),
+    *("MultiLabelConfusionMatrixPlot", "ConfusionMatrixFeatureSamplerBase"),
+}
+IOU = "_IoUBase"
+
+
+def class_of(config: Any) -> type:
+    """Returns `object` for a class that cannot be found, which building the metric then reports."""
+    found: Any = None
+    if config.module:
+        try:
+            found = getattr(importlib.import_module(config.module), config.class_name, None)
+        except ImportError:
+            return object
+    is_keras_3 = isinstance(found, type) and keras_version(found) == 3
+    if not (catalog.is_users(config) or is_keras_3):
+        found = stock_metric_class(config.class_name) or found
+    return found if isinstance(found, type) else object
+
+
+def keras_version(metric_class: type) -> int | None:
+    """Returns None for what is no Keras metric."""
+    packages = {_package(base) for base in metric_class.__mro__ if base.__name__ == "Metric"}
+    return 3 if "keras" in packages else 2 if "tf_keras" in packages else None
+
+
+def ancestry(config: Any) -> set[str]:
+    """The library classes that the metric is, or inherits from."""
+    return {base.__name__ for base in class_of(config).__mro__ if _package(base) in _LIBRARIES}
+
+
+def needs_of(config: Any, encoding: str) -> Need:
+    classes, arguments = ancestry(config), metric_arguments(config)
+    logits = Need.LOGITS if arguments.get("from_logits") else Need.NOTHING
+    is_top_k = classes & POOL_CLASSES and arguments.get("top_k") and not arguments.get("thresholds")
+    if classes & READ_THE_ORDER or (encoding == "one_hot" and (is_top_k or IOU in classes)):
+        return Need.SCORES | Need.EXCLUSIVE
+    if classes & READ_A_DISTRIBUTION:
+        return Need.DISTRIBUTION | logits
+    if classes & READ_PROBABILITIES or encoding == "one_hot":
+        return Need.PROBABILITIES | logits
+    return Need.SCORES | logits
+
+
+def pools_classes(config: Any, spec: Any) -> bool:
+    arguments = metric_arguments(config)
+    is_narrowed = any(arguments.get(name) is not None for name in ("class_id", "top_k"))
+    is_asked_for = spec.HasField("binarize") or spec.HasField("aggregate")
+    return bool(ancestry(config) & POOL_CLASSES) and not (is_narrowed or is_asked_for)
+
+
+def _package(found: type) -> str:
+    return found.__module__.partition(".")[0]

@@ -1,0 +1,164 @@
+"""What a function's graph says without being run: what it parses, ends in and allocates."""
+
+import dataclasses
+import enum
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_bridge.examples.example_format import TypedName
+
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+# Transform saves its graph as a function of this name, which models that apply it then hold.
+_TRANSFORM_FUNCTION = "__inference_pruned_"
+# These pass on some or all of their first input's values.
+_REARRANGEMENTS = (
+    *("Identity", "EnsureShape", "StopGradient", "CheckNumerics", "Cast", "Reshape", "Squeeze"),
+    *("ExpandDims", "Transpose", "Slice", "StridedSlice", "GatherV2"),
+)
+_LINEAR = ("BiasAdd", "MatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "Conv2D", "LogSoftmax")
+_LOOKUPS = ("ResourceGather", "GatherV2")
+# An axis of unknown size is taken to have one step for each of this many bytes in a record.
+_BYTES_A_STEP = 4
+_MOST_ROWS_OF_UNKNOWN_SHAPE = 1024
+
+
+class Ending(enum.Enum):
+    """The last thing that is done to an output's values."""
+
+    PROBABILITIES = enum.auto()  # A softmax or a sigmoid.
+    LINEAR = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Parsing:
+    """What a function does with serialized examples."""
+
+    features: frozenset[TypedName]
+    required: frozenset[TypedName]
+    applies_transform: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Footprint:
+    """A row's share of the largest tensors that a call makes, hidden layers included.
+
+    `by_unknown_axes[n]` is in bytes for each step of `n` axes that only the data can size.
+    """
+
+    by_unknown_axes: tuple[int, ...] = (0, 0, 0)
+    has_unknown_ranks: bool = False
+
+    def rows_within(self, max_bytes: int, record_bytes: int) -> int:
+        steps = max(1, record_bytes // _BYTES_A_STEP)
+        row_bytes = max(size * steps**axes for axes, size in enumerate(self.by_unknown_axes))
+        rows = max(1, max_bytes // max(1, row_bytes))
+        return int(min(rows, _MOST_ROWS_OF_UNKNOWN_SHAPE) if self.has_unknown_ranks else rows)
+
+
+@dataclasses.dataclass(frozen=True)
+class GraphFacts:
+    parsing: Parsing
+    endings: Mapping[str, Ending]
+    footprint: Footprint
+
+
+def read_graph(function: Any) -> GraphFacts:
+    """Reads a concrete function whose outputs are a dict."""
+    graph = function.graph.as_graph_def(add_shapes=True)
+    library = {each.signature.name: each for each in graph.library.function}
+    reached = {"": _by_name(graph.node)}
+    for nodes in (bodies := list(reached.values())):
+        for name in {n for node in nodes.values() for n in called_functions(node)}:
+            if name in library and name not in reached:
+                reached[name] = _by_name(library[name].node_def)
+                bodies.append(reached[name])
+    every_node = [(node, nodes) for nodes in bodies for node in nodes.values()]
+    features = dict(
+        feature
+        for node, nodes in every_node
+        if node.op == "ParseExampleV2"
+        for feature in _parsed_features(node, nodes)
+    )
+    parsing = Parsing(
+        frozenset(features),
+        frozenset(feature for feature, required in features.items() if required),
+        any(name.startswith(_TRANSFORM_FUNCTION) for name in reached),
+    )
+    outputs = tf.nest.pack_sequence_as(function.structured_outputs, function.outputs, True)
+    endings = {
+        name: _ending(output.name, reached[""], {}, library)
+        for name, output in outputs.items()
+        if isinstance(output, tf.Tensor)
+    }
+    return GraphFacts(parsing, endings, _footprint(node for node, _ in every_node))
+
+
+def functions_in(attribute: Any) -> list[str]:
+    return [function.name for function in (attribute.func, *attribute.list.func) if function.name]
+
+
+def called_functions(node: Any) -> list[str]:
+    return [name for _, value in sorted(node.attr.items()) for name in functions_in(value)]
+
+
+def _parsed_features(node: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[TypedName, bool]]:
+    """Yields each feature of a ParseExampleV2 op, and whether parsing fails without it."""
+
+    def constant(position: int) -> list[Any] | None:
+        source = nodes.get(node.input[position].split(":")[0])
+        if source is None or source.op != "Const":
+            return None
+        return tf.make_ndarray(source.attr["value"].tensor).reshape(-1).tolist()
+
+    for position, types in ((2, "sparse_types"), (3, "Tdense"), (4, "ragged_value_types")):
+        keys = zip(constant(position) or (), node.attr[types].list.type, strict=False)
+        for index, (key, dtype) in enumerate(keys):
+            required = types == "Tdense" and constant(5 + index) == []
+            yield (key.decode(), tf.as_dtype(dtype).name), required
+
+
+def _by_name(nodes: Any) -> dict[str, Any]:
+    return {node.name: node for node in nodes}
+
+
+def _ending(
+    reference: str,
+    nodes: Mapping[str, Any],
+    arguments: Mapping[str, Callable[[], Ending]],
+    library: Mapping[str, Any],
+) -> Ending:
+    name, *output = reference.split(":")
+    if name in arguments:
+        return arguments[name]()
+    node, index = nodes[name], int(output[-1]) if output else 0
+    inputs = [functools.partial(_ending, each, nodes, arguments, library) for each in node.input]
+    if node.op in CALLS:
+        called = library[node.attr["f"].func.name]
+        passed = dict(zip((each.name for each in called.signature.input_arg), inputs, strict=False))
+        result = called.ret[called.signature.output_arg[index].name]
+        return _ending(result, _by_name(called.node_def), passed, library)
+    if node.op in _REARRANGEMENTS or node.op == "IdentityN":
+        return inputs[index]()
+    if node.op in ("Softmax", "Sigmoid"):
+        return Ending.PROBABILITIES
+    adds_bias = node.op in ("Add", "AddV2") and inputs[0]() is Ending.LINEAR
+    return Ending.LINEAR if adds_bias or node.op in _LINEAR else Ending.UNKNOWN
+
+
+def _footprint(nodes: Iterator[Any]) -> Footprint:
+    largest, has_unknown_ranks = [0, 0, 0], False
+    for node in nodes:
+        for shape in node.attr["_output_shapes"].list.shape:
+            has_unknown_ranks |= shape.unknown_rank
+            sizes = [dim.size for dim in shape.dim]
+            # One unknown axis is the batch's, but a lookup may have joined the rows' tokens in it.
+            unknown = sizes.count(-1) + (node.op in _LOOKUPS and len(sizes) == 2 and sizes[0] < 0)
+            if unknown:
+                axes = min(unknown - 1, 2)
+                largest[axes] = max(largest[axes], 4 * math.prod(n for n in sizes if n >= 0))
+    return Footprint(tuple(largest), has_unknown_ranks)

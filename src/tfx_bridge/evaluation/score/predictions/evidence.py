@@ -1,0 +1,39 @@
+"""What the values of an output, and of its label, show. The flags of all steps are joined."""
+
+import enum
+
+import numpy as np
+
+# Loose enough for a softmax in half precision.
+SUM_TOLERANCE = 0.02
+
+
+class Evidence(enum.Flag):
+    """Each flag is something that was seen at least once, so the order of rows cannot matter."""
+
+    NOTHING = 0
+    OUTSIDE_UNIT_RANGE = enum.auto()
+    NOT_A_DISTRIBUTION = enum.auto()
+    FRACTION = enum.auto()  # A score strictly between 0 and 1.
+    LABEL_NOT_BINARY = enum.auto()
+    SEVERAL_LABELS = enum.auto()  # In one row.
+    SEVERAL_OUTPUTS = enum.auto()
+
+    def given(self, is_seen: object) -> "Evidence":
+        return self if is_seen else Evidence.NOTHING
+
+
+def evidence_in(output: np.ndarray, positions: np.ndarray) -> Evidence:
+    """Looks at the rows `positions` of an aligned output."""
+    # Logits nearly always show themselves in the first position, which spares reading the rest.
+    for chosen in (positions[:1], positions):
+        scores = output if len(chosen) == len(output) else output[chosen]
+        if scores.min(initial=0) < 0 or scores.max(initial=0) > 1 + 1e-6:
+            return Evidence.OUTSIDE_UNIT_RANGE | Evidence.NOT_A_DISTRIBUTION
+    has_fraction = any(((each > 0) & (each < 1)).any() for each in (scores[:1], scores))
+    return Evidence.FRACTION.given(has_fraction) | evidence_in_sums(scores.sum(axis=1), output)
+
+
+def evidence_in_sums(totals: np.ndarray, output: np.ndarray) -> Evidence:
+    is_off = (np.abs(totals - 1) > SUM_TOLERANCE) | (output.shape[1] == 1)
+    return Evidence.NOT_A_DISTRIBUTION.given(is_off.any())

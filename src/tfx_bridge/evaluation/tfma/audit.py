@@ -1,0 +1,180 @@
+"""Checks what only all the rows can show, after a run and before there is a verdict."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.job import Job
+from tfx_bridge.evaluation.plan.job_plan import Plan, make_plan
+from tfx_bridge.evaluation.score.heads import Head
+from tfx_bridge.evaluation.score.inputs.graph_facts import Ending
+from tfx_bridge.evaluation.score.predictions.evidence import Evidence
+from tfx_bridge.evaluation.tfma.label_summary import EVIDENCE
+from tfx_bridge.metrics import Need
+from tfx_bridge.storage.formats import Json
+
+_SAME_POSITIONS = ("key", "encoding", "shape", "ignore_id", "mask_key")
+
+
+class _Scored(NamedTuple):
+    """One head after a run. `fields` is its entry in details.json."""
+
+    head: Head
+    seen: Evidence
+    fields: Json
+
+    @property
+    def gives_logits(self) -> bool:
+        return self.head.prediction.meaning == "logits"
+
+    @property
+    def whose(self) -> str:
+        model = "baseline" if self.fields["is_baseline"] else "model"
+        return f"The {model}'s scores for label {self.head.label.key!r}"
+
+
+def run_audited(job: Job, run: Callable[[Plan], Json]) -> tuple[Plan, Json]:
+    """Plans and runs a job. Returns the plan that held, and the content of details.json.
+
+    If all of an output's supposed logits turn out to be probabilities, it is run again as such.
+    """
+    details = run(plan := make_plan(job))
+    heads = _heads(plan, details)
+    if found := [(h.fields["model"], h.head.name) for h in heads if _were_probabilities(h)]:
+        details = run(plan := make_plan(job, found))
+        heads = _heads(plan, details)
+
+    notes = list(plan.notes)
+    for scored in heads:
+        notes += _account(scored, details["rows"], plan)
+        notes += _check_meaning(scored, is_compared=len(plan.scorer.models) > 1)
+    candidates = [each for each in heads if not each.fields["is_baseline"]]
+    if plan.job.counted_splits:
+        _check_against_bundle(plan.job, details["rows"], candidates)
+    for candidate, baseline in zip(candidates, heads[len(candidates) :], strict=False):
+        notes += _check_comparison(candidate, baseline)
+    return plan, details | {"notes": list(dict.fromkeys(notes))}
+
+
+def _heads(plan: Plan, details: Json) -> list[_Scored]:
+    heads = (head for model in plan.scorer.models for head in model.heads)
+    return [
+        _Scored(head, Evidence(fields.pop(EVIDENCE)), fields)
+        for head, fields in zip(heads, details["labels"], strict=True)
+    ]
+
+
+def _were_probabilities(scored: _Scored) -> bool:
+    """Rows of nothing but 0s and 1s could as well be logits."""
+    are_distributions = Evidence.NOT_A_DISTRIBUTION not in scored.seen
+    return scored.gives_logits and are_distributions and Evidence.FRACTION in scored.seen
+
+
+def _account(scored: _Scored, rows_read: int, plan: Plan) -> Iterator[str]:
+    fields, key = scored.fields, scored.head.label.key
+    if (rows := fields.pop("rows")) != rows_read:
+        problem = f"{rows_read:,} rows were read, but {rows:,} were scored"
+        if not plan.job.custom_extractors:
+            raise BridgeError(f"{problem}. Check that no file changed during the run.")
+        yield f"{problem}, as custom_extractors left them."
+    # What a multi-hot label skips are ids, and their position still counts.
+    skipped = 0 if fields["encoding"] == "multi_hot" else fields["skipped"]
+    fields["positions"] = fields["counted"] + fields["masked"] + skipped + fields["unlabelled"]
+    if not fields["counted"]:
+        raise BridgeError(
+            f"No position of label {key!r} counts: {fields['masked']} are masked, "
+            f"{fields['skipped']} were skipped as unknown and {fields['unlabelled']} rows have no "
+            "label. Check its ignore_id and mask_key."
+        )
+    if Evidence.SEVERAL_OUTPUTS in scored.seen and Evidence.SEVERAL_LABELS not in scored.seen:
+        raise BridgeError(
+            f"{scored.whose} are for several positions a row, but no row has more than one label. "
+            "Check its key, encoding and shape."
+        )
+    if fields["unlabelled"]:
+        yield (
+            f"{fields['unlabelled']:,} of {rows:,} rows have no label {key!r}. They are in the "
+            "count of examples, and in no other metric."
+        )
+
+
+def _check_meaning(scored: _Scored, *, is_compared: bool) -> Iterator[str]:
+    label, prediction = scored.head.label, scored.head.prediction
+    is_in_range = Evidence.OUTSIDE_UNIT_RANGE not in scored.seen
+    if label.from_logits and not scored.gives_logits:
+        yield (
+            f"{scored.whose} are probabilities, as its graph or all its values show, so "
+            "from_logits was not applied to them."
+        )
+    elif scored.gives_logits and prediction.ending is Ending.UNKNOWN and _values_matter(scored):
+        problem = f"{scored.whose} are all from 0 to 1, and may be probabilities rather than logits"
+        if is_in_range and is_compared:
+            raise BridgeError(
+                f"{problem}. Export it so that it ends in its linear layer, a sigmoid or a "
+                "softmax; or, if both models give probabilities, leave from_logits unset."
+            )
+        if is_in_range:
+            yield f"{problem}. They were taken as logits, as from_logits says."
+        elif scored.fields["is_baseline"]:
+            yield f"{scored.whose} are not probabilities, and were taken as logits."
+    elif _are_unclear(scored) and not is_in_range:
+        yield (
+            f"{scored.whose} are not all from 0 to 1, and were taken as they are. If they are "
+            "logits, set from_logits=True; if not, from_logits=False."
+        )
+
+
+def _check_comparison(candidate: _Scored, baseline: _Scored) -> Iterator[str]:
+    pair, key = (candidate, baseline), candidate.head.label.key
+    others = [s for s in pair if not s.gives_logits and Evidence.OUTSIDE_UNIT_RANGE in s.seen]
+    needs = candidate.head.prediction.needs
+    reads_probabilities = Need.UNIT_RANGE in needs or _are_unclear(candidate)
+    if len(others) == 1 and reads_probabilities and Need.SCORES in needs:
+        raise BridgeError(
+            f"{others[0].whose} are not probabilities, while the other model's are, so the two "
+            "cannot be compared. If they are logits, set from_logits=True: it is applied only to "
+            "the model that gives them. For a regression, set from_logits=False."
+        )
+    if (own := candidate.fields["counted"]) != (other := baseline.fields["counted"]):
+        yield (
+            f"{own:,} positions of label {key!r} count for the candidate and {other:,} for the "
+            "baseline, since each is scored on the labels that it knows."
+        )
+
+
+def _check_against_bundle(job: Job, rows: int, candidates: Sequence[_Scored]) -> None:
+    assert job.bundle is not None
+    splits = job.counted_splits
+    counts = {"rows": (rows, sum(map(job.bundle.num_examples, splits)))}
+    for view in job.bundle.by_output() if not job.custom_extractors else ():
+        for head, _, fields in candidates:
+            label = head.label
+            if any(getattr(label, n) != getattr(view.label_transform, n) for n in _SAME_POSITIONS):
+                continue
+            # A model that is narrower than the bundle's depth skips more, and counts less.
+            if label.encoding == "one_hot":
+                expected = sum(view.num_positions(s) + view.num_unknown(s) for s in splits)
+                counts[f"labels {label.key!r}"] = fields["counted"] + fields["skipped"], expected
+            elif not head.prediction.needs & (Need.EXCLUSIVE | Need.ONE_CLASS):
+                expected = sum(map(view.num_positions, splits))
+                counts[f"labels {label.key!r}"] = fields["counted"], expected
+    for what, (found, expected) in counts.items():
+        if found != expected:
+            raise BridgeError(
+                f"The Evaluator found {found:,} {what}, but the bundle at {job.bundle.uri} "
+                f"counted {expected:,}. Run Transform and the Bridge again with the cache off."
+            )
+
+
+def _values_matter(scored: _Scored) -> bool:
+    """Whether a metric reads more than the order of rival classes."""
+    by_order = Need.CLASSES | Need.OUTSCORED_BY | Need.RANK | Need.SCORES | Need.EXCLUSIVE
+    needs, is_one_hot = scored.head.prediction.needs, scored.head.label.encoding == "one_hot"
+    return bool(needs & ~by_order if is_one_hot or Need.EXCLUSIVE in needs else needs)
+
+
+def _are_unclear(scored: _Scored) -> bool:
+    """Whether scores for labels of 0 and 1 are read as plain values, with nothing said of them."""
+    is_binary = Evidence.LABEL_NOT_BINARY not in scored.seen and not scored.head.scaling
+    is_unsaid = scored.head.label.from_logits is None and _values_matter(scored)
+    return is_binary and is_unsaid and scored.head.prediction.meaning == "values"

@@ -1,0 +1,139 @@
+"""TFMA's and Keras's metrics, and users' own, get what they expect or are refused."""
+
+import time
+
+import numpy as np
+import pytest
+import tensorflow_model_analysis as tfma
+from pytest import approx
+from sklearn import metrics as sklearn_metrics
+
+from tests.evaluation import keras_metrics
+from tests.evaluation.support import confident, config, metric
+from tests.evaluation.without_beam import evaluate_scores
+from tfx_bridge import LabelTransform
+from tfx_bridge.errors import BridgeError
+
+Y, VALUE = LabelTransform("y"), LabelTransform("y", encoding="identity")
+ROW_BY_ROW = {"max_batch_bytes": 1}
+
+
+def users(class_name):
+    return config(metric(class_name, module=keras_metrics.__name__, name="value"))
+
+
+@pytest.mark.parametrize("depth", [2, 5])
+@pytest.mark.parametrize("class_name", ["TagAcc", "FirstColumnAcc", "SparseLookingAcc"])
+def test_a_users_metric_gets_the_labels_that_it_reads(tmp_path, class_name, depth):
+    y, guess = np.random.default_rng(depth).integers(depth, size=(2, 5, 3))
+    label = LabelTransform("y", ignore_id=-1)
+    result = evaluate_scores(tmp_path, users(class_name), label, confident(guess, depth), y=y)
+    assert result["value"] == approx((y == guess).mean())
+    assert "sparse_y_true" in result.details["notes"][0]
+
+
+def test_a_metric_whose_labels_no_trial_shows_must_declare_them(tmp_path):
+    with pytest.raises(BridgeError, match=r"does not show.*sparse_y_true"):
+        evaluate_scores(tmp_path, users("LabelMean"), Y, confident([0, 0], 3), y=[2, 1])
+    result = evaluate_scores(tmp_path, users("IdMean"), Y, confident([0, 0], 3), y=[2, 1])
+    assert (result["value"], result.details["notes"]) == (1.5, [])
+
+
+@pytest.mark.parametrize("module", ["", "keras.metrics"])
+@pytest.mark.parametrize(
+    "arguments",
+    [{"sparse_y_pred": False}, {}, {"sparse_y_pred": False, "sparse_y_true": False}],
+)
+def test_mean_iou_on_masks(tmp_path, module, arguments):
+    y, guess = np.random.default_rng(0).integers(3, size=(2, 4, 2, 2))
+    iou = metric("MeanIoU", module=module, name="iou", num_classes=3, **arguments)
+    label = LabelTransform("y", shape=(2, 2))
+    result = evaluate_scores(tmp_path, config(iou), label, confident(guess, 3), y=y)
+    expected = sklearn_metrics.jaccard_score(y.ravel(), guess.ravel(), average="macro")
+    assert result["iou"] == approx(expected)
+
+
+@pytest.mark.parametrize("module", ["", "keras.metrics"])
+def test_r2_score_equals_scikit_learns(tmp_path, module):
+    y, guess, weight = np.float32(np.random.default_rng(0).random((3, 8)) + np.c_[[5000, 5000, 0]])
+    metrics = config(metric("R2Score", module=module), example_weight_key="weight")
+    result = evaluate_scores(
+        tmp_path, metrics, VALUE, guess, y=y, weight=weight, properties=ROW_BY_ROW
+    )
+    expected = sklearn_metrics.r2_score(y.astype(float), guess.astype(float), sample_weight=weight)
+    assert result["r2_score"] == approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("class_name", "module"), [("FBetaScore", ""), ("F1Score", "keras.metrics")]
+)
+def test_keras_f_scores_equal_scikit_learns(tmp_path, class_name, module):
+    y, guess = np.random.default_rng(0).integers(3, size=(2, 12))
+    metrics = config(metric(class_name, module=module, average="macro", name="f"))
+    result = evaluate_scores(tmp_path, metrics, Y, confident(guess, 3), y=y, properties=ROW_BY_ROW)
+    assert result["f"] == approx(sklearn_metrics.f1_score(y, guess, average="macro"), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "class_name", ["LargestError", "LargestErrorInKeras2", "MeanOfBatchRoots", "TotalInAnAttribute"]
+)
+def test_a_state_that_does_not_add_up_is_refused(tmp_path, class_name):
+    with pytest.raises(
+        BridgeError, match=f"{class_name} cannot be computed in batches.*merge_state"
+    ):
+        evaluate_scores(tmp_path, users(class_name), VALUE, [1] * 7, y=[0.0] * 7)
+
+
+def test_a_metric_may_merge_itself(tmp_path):
+    metrics = users("MergedLargestError")
+    result = evaluate_scores(tmp_path, metrics, VALUE, [1] * 7, y=[0.0] * 7, properties=ROW_BY_ROW)
+    assert result["value"] == 1
+
+
+def test_regression_with_tfmas_default_metrics_and_a_calibration_plot(tmp_path):
+    metrics = config()
+    del metrics.metrics_specs[:]
+    metrics.metrics_specs.extend(tfma.metrics.default_regression_specs(min_value=0, max_value=1000))
+    result = evaluate_scores(tmp_path, metrics, VALUE, [110, 480], y=[100.0, 500.0])
+    assert (result["mse"], result["mean_label"], result["calibration"]) == approx(
+        (250, 300, 59 / 60)
+    )
+    assert result.details["notes"] == []
+
+
+@pytest.mark.parametrize("class_name", ["AUC", "BinaryCrossentropy", "BinaryAccuracy", "MacroF1"])
+def test_binary_labels_coded_minus_1_and_1_are_refused(tmp_path, class_name):
+    with pytest.raises(BridgeError, match="Code a binary label as 0 and 1"):
+        evaluate_scores(tmp_path, config(class_name), VALUE, [0.9, 0.2], y=[1, -1])
+
+
+def test_pooling_two_softmax_columns_is_noted(tmp_path):
+    y, p = np.array([0, 1, 1, 0]), np.array([0.2, 0.9, 0.4, 0.5])
+    scores = np.stack([1 - p, p], axis=1)
+    result = evaluate_scores(tmp_path, config("AUC"), Y, scores, y=y)
+    assert result["auc"] == approx(
+        sklearn_metrics.roc_auc_score(np.eye(2)[y], scores, average="micro")
+    )
+    assert "AUC pools all classes" in result.details["notes"][0]
+    assert "binarize" in result.details["notes"][0]
+    narrowed = config(metric("Precision", class_id=1))
+    assert evaluate_scores(tmp_path, narrowed, Y, scores, y=y).details["notes"] == []
+
+
+@pytest.mark.parametrize(
+    "metrics",
+    [users("Broken"), config(metric("MeanIoU", num_classes=2)), config(metric("AUC", class_id=7))],
+)
+def test_a_metric_that_fails_gives_one_short_sentence(tmp_path, metrics):
+    with pytest.raises(BridgeError, match="cannot be computed on these labels") as raised:
+        evaluate_scores(tmp_path, metrics, Y, confident([0, 1, 2] * 20, 3), y=[0, 1, 2] * 20)
+    assert len(str(raised.value)) < 450
+    assert "array(" not in str(raised.value)
+    assert raised.value.__suppress_context__
+
+
+def test_the_outcome_does_not_depend_on_a_clock(tmp_path, monkeypatch):
+    ticks = iter(range(0, 10**12, 1000))
+    monkeypatch.setattr(time, "perf_counter", lambda: next(ticks))
+    result = evaluate_scores(tmp_path, config("Precision"), Y, confident([0, 1], 1000), y=[0, 0])
+    assert result["precision"] == 0.5

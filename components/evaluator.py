@@ -35,7 +35,7 @@ class Evaluator(tfx.components.Evaluator):
             `examples`, its transformed examples are read.
         label_transform: The label, or one for each model output. It overrides the bundle's.
         transform_graph: Makes the label from raw examples, where there is no bundle.
-        max_batch_bytes: The most memory that one batch of a model's scores may take.
+        max_batch_bytes: The most memory that one batch of scores, or of a hidden layer, may take.
         max_fallback_seconds: How long a metric that is slow on dense labels may be expected to
             take before it is refused.
     """

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--slice", action="append", default=[], metavar="KEY[,KEY]", help=slices)
     config = "a TFMA EvalConfig, as text or JSON; exits with 3 if a threshold fails"
     add("--eval-config", type=Path, metavar="FILE", help=config)
-    add("--max-batch-bytes", type=int, metavar="N", help="the budget for one batch of scores")
+    add("--max-batch-bytes", type=int, metavar="N", help="the budget for one batch of any layer")
     add_json_flag(parser)
     label_flags.add_arguments(parser)
 

@@ -27,8 +27,8 @@ class LabelTransform(LabelArguments):
         num_oov_buckets: How many ids follow the vocabulary.
         ignore_id: The id of positions that do not count, such as padding.
         mask_key: A feature that is 0 at positions that do not count.
-        from_logits: Whether the model gives logits. If unset, the Evaluator refuses scores that
-            are not probabilities.
+        from_logits: Whether the model gives logits. If unset, the Evaluator refuses other
+            scores for a metric that needs probabilities.
         on_unknown: What a label outside the depth or vocabulary does: "error", or "skip", which
             counts and reports it.
         raw_key: For a scaled regression target, the raw feature whose units metrics are in.

@@ -2,9 +2,12 @@
 
 import numpy as np
 import tensorflow_model_analysis as tfma
+import tf_keras
+from tensorflow_model_analysis.metrics import metric_types
 
 from tfx_bridge.compat import analysis
 from tfx_bridge.compat.analysis import config_pb2
+from tfx_bridge.evaluation.plan.metrics import stock_classes
 
 
 def test_slice_keys_are_sorted_pairs_with_text_decoded_and_one_key_for_each_value():
@@ -41,3 +44,17 @@ def test_tfma_reads_the_config_file_that_we_write(tmp_path):
     (tmp_path / f"{analysis.EVAL_CONFIG_NAME}.json").write_text(text)
     result = tfma.load_eval_result(str(tmp_path))
     assert (result.config, result.model_location) == (config, "model")
+
+
+def test_every_class_that_is_listed_by_what_it_reads_exists():
+    libraries = [*vars(tfma.metrics).values(), *vars(tf_keras.metrics).values()]
+    libraries += [*vars(tf_keras.losses).values(), *metric_types.registered_metrics().values()]
+    known = {base.__name__ for each in libraries if isinstance(each, type) for base in each.__mro__}
+    listed = stock_classes.TAKE_IDS | stock_classes.READ_THE_ORDER | {stock_classes.IOU}
+    assert listed | stock_classes.READ_A_DISTRIBUTION | stock_classes.READ_PROBABILITIES <= known
+
+
+def test_keras_metrics_have_the_class_and_the_name_that_tfma_gives_them():
+    built = analysis.metric_instance(config_pb2.MetricConfig(class_name="R2Score"))
+    assert type(built) is analysis.stock_metric_class("R2Score")
+    assert built.name == analysis.default_metric_name("R2Score") == "r2_score"

@@ -100,9 +100,6 @@ def test_rows_that_transform_left_scattered_come_in_whole_groups(run, tmp_path):
 def test_a_key_in_two_separately_grouped_spans_is_one_group(run, tmp_path):
     first = run("GroupExamples")["examples"].uri
     second = shutil.copytree(first, tmp_path / "second")
-    # A plain copy would be refused as the same rows twice.
-    note = second / "grouping.json"
-    note.write_text(json.dumps({**json.loads(note.read_text()), "source_uris": ["/another/span"]}))
     graph = run("Transform")["transform_graph"]
     bundle = support.run_bridge(tmp_path, [first, second], graph, labels=LABELS)
     assert rows_by_group(bundle.dataset("train", batch_by="group")) == whole_groups(copies=2)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from pytest import approx
 
 from tests.evaluation.support import (
@@ -12,7 +13,9 @@ from tests.evaluation.support import (
     echo_model,
     evaluate,
     evaluate_scores,
+    linear_model,
     metric,
+    no_worse,
     rows_of,
     write_examples,
 )
@@ -104,3 +107,32 @@ def test_a_slice_in_which_nothing_counts_crashes_no_plot_and_fails_a_threshold(t
     result = evaluate_scores(tmp_path, metrics, Y, confident([1, 1], 2), y=[1, 0], plan=["a", "b"])
     assert np.isnan(result.slices()[(("plan", "b"),)]["categorical_accuracy"])
     assert result.blessed is False
+
+
+def test_a_failing_metric_by_query_gives_one_short_sentence(tmp_path):
+    metrics = config("ExampleCount")
+    ndcg = metric("NDCG", gain_key="gian", top_k_list=[1])
+    metrics.metrics_specs.add(metrics=[ndcg], query_key="query")
+    label = LabelTransform("y", encoding="identity")
+    with pytest.raises(BridgeError, match="query_key cannot be computed") as raised:
+        evaluate_scores(tmp_path, metrics, label, [0.9, 0.5], y=[0, 1], query=["a", "a"])
+    assert "gian" in str(raised.value)
+    assert "array(" not in str(raised.value)
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    "softmax", [tf.nn.softmax, lambda x: tf.exp(x) / tf.reduce_sum(tf.exp(x), 1, keepdims=True)]
+)
+def test_worse_logits_are_not_blessed_over_a_softmax(tmp_path, softmax):
+    rows = rows_of(x=np.eye(3), y=[0, 1, 2])
+    result = evaluate(
+        tmp_path,
+        config(no_worse("CategoricalCrossentropy", lower_is_better=True)),
+        LabelTransform("y", from_logits=True),
+        examples=write_examples(tmp_path / "rows", rows),
+        model=linear_model(tmp_path / "new", 2 * np.eye(3) - 1),
+        baseline_model=linear_model(tmp_path / "old", 3 * np.eye(3), softmax),
+    )
+    loss = result.slices("baseline")[()]["categorical_crossentropy"]
+    assert (loss, result.blessed) == (approx(np.log1p(2 * np.exp(-3)), abs=1e-6), False)

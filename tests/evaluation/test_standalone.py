@@ -51,7 +51,7 @@ def has_verdict(output):
 
 
 def test_each_file_is_read_once_and_a_failed_rerun_leaves_no_verdict(tmp_path, model, capfd):
-    write_examples(tmp_path / "a", ROWS, shards=10)
+    write_examples(tmp_path / "a", [*ROWS[:9], ROWS[9] | {"y": []}], shards=10)
     write_examples(tmp_path / "a", ROWS, split="train")
     (tmp_path / "a/Split-eval/nested").mkdir()
     (tmp_path / "link").symlink_to(tmp_path / "a")
@@ -63,6 +63,7 @@ def test_each_file_is_read_once_and_a_failed_rerun_leaves_no_verdict(tmp_path, m
     for passed_over in ("a/Split-train", "Split-eval/nested", "./a/Split-eval/part-0.gz"):
         assert passed_over in " ".join(evaluation.content["notes"])
     assert "10 positions in 10 rows read" in evaluation.html()
+    assert "<b>1</b> unlabelled" in evaluation.html()
 
     def rerun_on_a_copy(name):
         return shutil.copytree(output, tmp_path / name)
@@ -81,6 +82,13 @@ def test_each_file_is_read_once_and_a_failed_rerun_leaves_no_verdict(tmp_path, m
     flags = ["--model", tmp_path / "nowhere", "--output", rerun_on_a_copy("command")]
     assert command.in_this_process(capfd, "evaluate", *flags).returncode == 2
     assert not has_verdict(tmp_path / "command")
+
+
+def test_a_refused_run_leaves_the_users_own_files_alone(tmp_path, model):
+    (tmp_path / "metrics.json").write_text("mine")
+    with pytest.raises(BridgeError, match="no file of examples"):
+        evaluate_saved_model(model, tmp_path / "nowhere", Y, tmp_path)
+    assert (tmp_path / "metrics.json").read_text() == "mine"
 
 
 def test_a_schema_is_held_to_every_row(tmp_path, model, capfd):
@@ -156,3 +164,13 @@ def test_a_mismatch_with_the_bundles_counts_is_an_error(tmp_path, grouped, field
     run = evaluate if field == "num_examples" else without_beam.evaluate
     with pytest.raises(BridgeError, match=message):
         run(tmp_path, COUNT, None, bundle=artifact(TransformBundle, bundle), model=grouped.model)
+
+
+def test_other_rows_than_the_bundles_are_noted(tmp_path, grouped):
+    examples = write_examples(tmp_path / "rows", rows_of(x=[10.0], y=[0]))
+    examples.set_string_custom_property("input_fingerprint", "as ExampleGen sets it")
+    inputs = {"bundle": artifact(TransformBundle, grouped.bundle), "model": grouped.model}
+    (note,) = without_beam.evaluate(tmp_path, COUNT, None, examples=examples, **inputs).details[
+        "notes"
+    ]
+    assert "counted 4 rows in these splits, and the examples have 1." in note

@@ -97,6 +97,7 @@ def test_a_file_that_appears_later_is_never_taken_in(plain_graph, tmp_path, shar
     examples = write_examples(tmp_path / "run[1]", {"train": rows, "eval": rows}, shards)
     bundle = run_bridge(tmp_path, examples, plain_graph)
     counted = bundle.files("train")
+    assert bundle.file_patterns("train")[0].endswith("/Split-train/*")
     for name in ("data-0.gz.bak", ".data-0.gz", "more.gz"):
         shutil.copy(counted[0], Path(counted[0]).with_name(name))
 

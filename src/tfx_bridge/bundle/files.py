@@ -43,8 +43,9 @@ class SplitFiles:
         self.counted()
         patterns = []
         for folder, sizes in self._sizes.items():
-            pattern = _narrowest_pattern(list(sizes))
-            for name in fnmatch.filter(storage.names_in(folder), pattern):
+            names = storage.names_in(folder)
+            pattern = "*" if len(names) == len(sizes) else _narrowest_pattern(list(sizes))
+            for name in fnmatch.filter(names, pattern):
                 if name not in sizes:
                     raise self._added(storage.join(folder, name))
             patterns.append(storage.join(glob.escape(folder), pattern))

@@ -1,6 +1,5 @@
 """The outputs of Transform that a bundle is made from, and the files in them."""
 
-import collections
 import dataclasses
 
 from tfx_bridge import storage
@@ -48,12 +47,12 @@ class Sources:
                     f"Every span needs the same splits, but {self.spans[0].uri} has "
                     f"{sorted(self.splits)} and {span.uri} has {sorted(span.splits)}."
                 )
-        for uri, times in collections.Counter(self.original_uris).items():
-            if times > 1:
-                raise BridgeError(
-                    f"The rows of {uri} are in {times} of the transformed_examples, as they are "
-                    "or grouped. Give the Bridge only one of those."
-                )
+        grouped_from = {storage.location(uri) for span in self.spans for uri in span.grouped_from}
+        for uri in sorted(grouped_from & {span.uri for span in self.spans}):
+            raise BridgeError(
+                f"The rows of {uri} are in 2 of the transformed_examples, as they are and "
+                "grouped. Give the Bridge only one of those."
+            )
 
     @property
     def splits(self) -> list[str]:

@@ -42,8 +42,8 @@ def batch_by_key(
             ragged tensors.
         pad_values: What to pad with: one value, or values in the rows' structure. Implies `pad`.
             By default 0 and the empty string.
-        max_memory_bytes: The most padding to add to a batch and, without `adjacent`, the most data
-            to hold. Past it, reading fails.
+        max_memory_bytes: The most data to hold, which with `adjacent` is one batch, and the most
+            padding to add to a batch. Past it, reading fails.
     """
     rows.require_dataset(ds, "batch_by_key")
     spec = ds.element_spec
@@ -62,7 +62,7 @@ def batch_by_key(
     limit = int(max_memory_bytes)
     blocks = _blocks(ds, key)
     if adjacent:
-        runs = _cut_as_they_come(blocks, max_batch_size)
+        runs = _cut_as_they_come(blocks, max_batch_size, max(limit, row_blocks.BLOCK_BYTES))
     else:
         runs = _sort_and_cut(_read_all(blocks, limit), max_batch_size)
     refusal = (
@@ -169,8 +169,14 @@ def _sort_and_cut(block: tf.data.Dataset, max_batch_size: int | None) -> tf.data
     return block.map(sort)
 
 
-def _cut_as_they_come(blocks: tf.data.Dataset, max_batch_size: int | None) -> tf.data.Dataset:
+def _cut_as_they_come(
+    blocks: tf.data.Dataset, max_batch_size: int | None, limit: int
+) -> tf.data.Dataset:
     """Gives, after each block, the run of batches that it completed."""
+    message = (
+        f"batch_by_key has read more than {limit:,} bytes of one group, which must fit "
+        "max_memory_bytes. Raise that, or set max_batch_size."
+    )
     blocks = rows.mapped(
         blocks, no_autograph(lambda keys, columns: (keys, tuple(map(cols.to_parts, columns))))
     )
@@ -178,7 +184,7 @@ def _cut_as_they_come(blocks: tf.data.Dataset, max_batch_size: int | None) -> tf
 
     @no_autograph
     def step(state: Any, block: Any) -> Any:
-        last_keys, held_rows, held = state
+        last_keys, held_rows, open_bytes, held = state
         keys, parts = block
         size = tf.size(keys[0], tf.int64)
         keys = tuple(tf.concat(pair, axis=0) for pair in zip(last_keys, keys, strict=True))
@@ -187,7 +193,13 @@ def _cut_as_they_come(blocks: tf.data.Dataset, max_batch_size: int | None) -> tf
         # The empty block that marks the end closes the last batch.
         starts = tf.concat([starts, tf.zeros([tf.cast(size == 0, tf.int32)], tf.int64)], axis=0)
         splits = tf.unique(tf.concat([[0], held_rows + starts], axis=0)).y
-        held = cols.append(held, parts)
+        # The bytes of the whole blocks that the open batch has taken in so far.
+        is_within = tf.cast((splits[-1] == 0) & (held_rows > 0), tf.int64)
+        open_bytes = is_within * (open_bytes + rows.byte_size(parts))
+        with tf.control_dependencies(
+            [tf.raw_ops.Assert(condition=open_bytes <= limit, data=[message])]
+        ):
+            open_bytes, held = tf.identity(open_bytes), cols.append(held, parts)
 
         def release() -> Any:
             columns = [cols.from_parts(column) for column in cols.join(held, part_specs)]
@@ -197,10 +209,16 @@ def _cut_as_they_come(blocks: tf.data.Dataset, max_batch_size: int | None) -> tf
 
         held, done = tf.cond(splits[-1] > 0, release, lambda: (held, cols.no_rows(part_specs)))
         run = tuple(cols.cut(cols.from_parts(column), splits) for column in done)
-        return (tuple(key[-1:] for key in keys), held_rows + size - splits[-1], held), run
+        return (
+            tuple(key[-1:] for key in keys),
+            held_rows + size - splits[-1],
+            open_bytes,
+            held,
+        ), run
 
     with tf.device("CPU:0"):
         no_keys = tuple(tf.zeros([1], spec.dtype) for spec in key_specs)
-        start = (no_keys, tf.constant(0, tf.int64), cols.empty_lists(part_specs))
+        zero = tf.constant(0, tf.int64)
+        start = (no_keys, zero, zero, cols.empty_lists(part_specs))
         end = tf.data.Dataset.from_tensors(cols.no_rows(blocks.element_spec))
     return blocks.concatenate(end).scan(start, step)

@@ -225,6 +225,7 @@ def _read_mask(
     mask = tf.cast(mask, tf.float32)
     if label.encoding == "multi_hot":
         present = tf.ones(tf.shape(present)[:-1], tf.bool)
+        is_ragged = is_ragged and present.shape.rank > 1
     message = (
         f"The mask {label.mask_key!r} does not fit label {label.key!r} in some row. Give every "
         "row one value, or one for each of its positions."

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.storage.files import exists, is_folder, names_in, remove
+from tfx_bridge.storage.files import exists, is_folder, names_in, read, remove
+from tfx_bridge.storage.formats import DETAILS, METRICS
 from tfx_bridge.storage.paths import join, name_of, parent
 
 SPLIT_PREFIX = "Split-"
@@ -21,10 +22,7 @@ BUNDLE_STATISTICS = "statistics"
 # In an evaluation: where results wait until the run has passed its last checks.
 UNAUDITED = "tfx_bridge_unaudited"
 _SERVING = "Format-Serving"
-_RESULT = re.compile(
-    r"(metrics|plots|attributions|validations)(-\d+-of-\d+)?\.tfrecord"
-    rf"|details\.json|metrics\.json|report\.html|{UNAUDITED}"
-)
+_TFMA_RESULT = re.compile(r"(metrics|plots|attributions|validations)(-\d+-of-\d+)?\.tfrecord")
 
 
 def split_folder(uri: str, split: str) -> str:
@@ -61,7 +59,11 @@ def model_artifact_of(path: str) -> str:
 
 def clear_evaluation(uri: str) -> None:
     """Removes a run's results from a folder, and leaves other files alone."""
-    for name in filter(_RESULT.fullmatch, names_in(uri)):
+    names = list(filter(_TFMA_RESULT.fullmatch, names_in(uri)))
+    # Files of these names may be the user's own, if no evaluation was ever written here.
+    if names or (METRICS.is_in(uri) and b'"source_digest"' in read(METRICS.path(uri))):
+        names = [METRICS.name, REPORT, DETAILS.name, *names]
+    for name in (*names, UNAUDITED):
         remove(join(uri, name))
 
 

@@ -120,3 +120,12 @@ def test_a_string_too_large_for_a_record_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("tfx_bridge.data.store.MAX_RECORD_BYTES", 500)
     with pytest.raises(BridgeError, match="string of over 2 GB"):
         save_tensors("x" * 501, tmp_path)
+
+
+def test_a_streamed_group_that_never_ends_is_refused_at_the_limit():
+    endless = tf.data.Dataset.from_tensors((7, tf.zeros(1000))).repeat()
+    limits = {"adjacent": True, "max_memory_bytes": 4 << 20}
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"one group.*max_batch_size"):
+        next(iter(batch_by_key(endless, 0, **limits)))
+    batches = batch_by_key(endless, 0, max_batch_size=900, **limits).take(5)
+    assert [len(keys) for keys, _ in batches] == [900] * 5

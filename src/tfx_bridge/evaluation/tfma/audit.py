@@ -51,6 +51,13 @@ def run_audited(job: Job, run: Callable[[Plan], Json]) -> tuple[Plan, Json]:
     candidates = [each for each in heads if not each.fields["is_baseline"]]
     if plan.job.counted_splits:
         _check_against_bundle(plan.job, details["rows"], candidates)
+    elif job.bundle and set(job.splits) <= set(job.bundle.splits):
+        counted = sum(map(job.bundle.num_examples, job.splits))
+        if counted != details["rows"]:
+            notes.append(
+                f"The bundle counted {counted:,} rows in these splits, and the examples have "
+                f"{details['rows']:,}. They are not the rows that Transform read."
+            )
     for candidate, baseline in zip(candidates, heads[len(candidates) :], strict=False):
         notes += _check_comparison(candidate, baseline)
     return plan, details | {"notes": list(dict.fromkeys(notes))}

@@ -57,7 +57,9 @@ def _run(plan: Plan, make_pipeline: Callable[[], beam.Pipeline]) -> Json:
         # TFMA itself feeds the metrics that have a query_key, and its errors print whole rows.
         in_metrics = _METRICS_STAGE in str(error) and not isinstance(error, BridgeError)
         if in_metrics and plan.metrics.has_queries:
-            problem = f"A metric with a query_key cannot be computed: {brief_message(error)}"
+            # Beam raises a copy of the error, which has lost its cause.
+            cause = brief_message(error.__context__ or error)
+            problem = f"A metric with a query_key cannot be computed: {cause}"
             raise BridgeError(f"{problem} Check its arguments and the label.") from None
         raise
     return DETAILS.read(waiting)

@@ -16,6 +16,7 @@ def bundle_html(bundle: Any) -> str:
 
 def _label(bundle: Any) -> dict[str, Any]:
     label = {"bundle": bundle, "transform": bundle.label_transform, "classes": [], "occurring": 0}
+    label["has_unlabelled"] = any(map(bundle.num_unlabelled, bundle.splits))
     if not bundle.has_classes:
         return label
     ids, counts = bundle.occurring_classes()

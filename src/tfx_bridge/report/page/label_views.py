@@ -8,8 +8,6 @@ from tfx_bridge.report.page.limits import Limits
 from tfx_bridge.report.results import Results
 from tfx_bridge.storage.formats import Json
 
-_POSITIONS = ("counted", "masked", "skipped", "unlabelled")
-
 
 class ClassRow(NamedTuple):
     name: str
@@ -54,13 +52,14 @@ def _view(results: Results, label: Json, baseline: Json, limits: Limits) -> Labe
     )
     shown = limits.take(ranked, "class", f"classes{of}", "most frequent")
     pairs = (label["top_confusions"] or {}).get("pairs", [])
-    # Results from before rows without a label were counted do not have that number.
-    counts = [(kind, label[kind]) for kind in _POSITIONS if label.get(kind) is not None]
+    counts = [(kind, label[kind]) for kind in ("counted", "masked", "skipped")]
+    if label.get("unlabelled"):
+        counts.append(("unlabelled", label["unlabelled"]))
     return LabelView(
         title,
         label,
         baseline,
-        counts,
+        counts if label["counted"] is not None else [],
         [ClassRow(name, numbers, old.get(name, {}).get("f1")) for name, numbers in shown],
         limits.take(pairs, "confusion", f"recorded confusions{of}", "most frequent"),
         _filled_bins(label),

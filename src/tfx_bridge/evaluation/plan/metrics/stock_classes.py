@@ -34,6 +34,7 @@ READ_PROBABILITIES = POOL_CLASSES | {
     *("BinaryCrossentropy", "BinaryCrossEntropy", "BinaryFocalCrossentropy", "BinaryIoU"),
     *("MultiClassConfusionMatrixAtThresholds", "MultiClassConfusionMatrixPlot"),
     *("MultiLabelConfusionMatrixPlot", "ConfusionMatrixFeatureSamplerBase"),
+    *("CoefficientOfDiscrimination", "RelativeCoefficientOfDiscrimination"),
 }
 IOU = "_IoUBase"
 

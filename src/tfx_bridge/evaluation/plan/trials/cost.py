@@ -12,7 +12,7 @@ from tfx_bridge.evaluation.plan.trials.trial import Trial
 from tfx_bridge.evaluation.score.scored_rows import ScoredRows
 
 # Work is counted in function calls and not timed, so that the outcome is the same on any machine.
-_SECONDS_A_CALL = 3e-7
+_SECONDS_A_CALL = 2e-7
 # Below this a row costs about what any row costs in stock TFMA, so large data is not refused.
 _ORDINARY_ROW_SECONDS = 0.05
 _FEW_SCORES = 1000

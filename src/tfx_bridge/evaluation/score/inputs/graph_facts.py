@@ -48,16 +48,17 @@ class Footprint:
     """A row's share of the largest tensors that a call makes, hidden layers included.
 
     `by_unknown_axes[n]` is in bytes for each step of `n` axes that only the data can size.
+    If there is any such axis, or a tensor that the graph does not show, it `is_estimate`.
     """
 
     by_unknown_axes: tuple[int, ...] = (0, 0, 0)
-    has_unknown_ranks: bool = False
+    is_estimate: bool = False
 
     def rows_within(self, max_bytes: int, record_bytes: int) -> int:
         steps = max(1, record_bytes // _BYTES_A_STEP)
         row_bytes = max(size * steps**axes for axes, size in enumerate(self.by_unknown_axes))
         rows = max(1, max_bytes // max(1, row_bytes))
-        return int(min(rows, _MOST_ROWS_OF_UNKNOWN_SHAPE) if self.has_unknown_ranks else rows)
+        return int(min(rows, _MOST_ROWS_OF_UNKNOWN_SHAPE) if self.is_estimate else rows)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,14 +152,15 @@ def _ending(
 
 
 def _footprint(nodes: Iterator[Any]) -> Footprint:
-    largest, has_unknown_ranks = [0, 0, 0], False
+    largest, is_estimate = [0, 0, 0], False
     for node in nodes:
+        is_estimate |= node.op == "XlaCallModule"
         for shape in node.attr["_output_shapes"].list.shape:
-            has_unknown_ranks |= shape.unknown_rank
             sizes = [dim.size for dim in shape.dim]
+            is_estimate |= shape.unknown_rank or sizes.count(-1) > 1
             # One unknown axis is the batch's, but a lookup may have joined the rows' tokens in it.
             unknown = sizes.count(-1) + (node.op in _LOOKUPS and len(sizes) == 2 and sizes[0] < 0)
             if unknown:
                 axes = min(unknown - 1, 2)
                 largest[axes] = max(largest[axes], 4 * math.prod(n for n in sizes if n >= 0))
-    return Footprint(tuple(largest), has_unknown_ranks)
+    return Footprint(tuple(largest), is_estimate)

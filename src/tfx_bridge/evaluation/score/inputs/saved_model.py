@@ -71,7 +71,7 @@ class Signature:
         fixed = next((shape[0] for shape in inputs if shape.rank and shape[0]), None)
         # A model can also fix it inside, and then every output has it.
         sizes = {shape[0] if shape.rank else None for shape in self.output_shapes.values()}
-        return fixed or (sizes.pop() if len(sizes) == 1 and sizes != {1} else None)
+        return fixed or (sizes.pop() if len(sizes) == 1 else None)
 
     def examples_input(self, features: Mapping[str, Any]) -> str | None:
         """Returns the name of the input that takes serialized examples, if there is one."""

@@ -105,15 +105,28 @@ class _Scope:
 
     def trace(self, reference: str) -> Trace:
         """`reference` is "node", "node:index", or within a function "node:output:index"."""
-        name, *output = reference.split(":")
-        if name in self._known:
-            return self._known[name]
-        if reference not in self._traced:
-            self._traced[reference] = self._compute(self._nodes[name], output or ["0"])
+        # Not by recursion: a graph that removes stop words one by one is thousands of nodes deep.
+        stack, entered = [reference], set()
+        while stack:
+            name, *output = (top := stack[-1]).split(":")
+            if name in self._known:
+                self._traced[top] = self._known[name]
+            if top in self._traced:
+                stack.pop()
+                continue
+            node = self._nodes[name]
+            waiting = [each for each in _data_inputs(node) if each not in self._traced]
+            if not waiting:
+                self._traced[top] = self._compute(node, output or ["0"])
+            elif top in entered:
+                self._traced[top] = _unreadable()  # A loop of TensorFlow 1.
+            else:
+                entered.add(top)
+                stack += waiting
         return self._traced[reference]
 
     def _compute(self, node: Any, output: list[str]) -> Trace:
-        references = [reference for reference in node.input if not reference.startswith("^")]
+        references = _data_inputs(node)
         index = int(output[-1])
         if node.op in _COPIES:
             return self.trace(references[index])
@@ -167,8 +180,16 @@ def _capture_trace(tensor: tf.Tensor) -> Trace:
             continue
         found = table_of(zip(*(column.numpy().tolist() for column in table), strict=True))
         return Trace(found.digest, "table", built_in=frozenset([found]))
-    # A resource that cannot be read is equal to nothing.
+    return _unreadable()
+
+
+def _unreadable() -> Trace:
+    """What cannot be read is equal to nothing."""
     return _leaf(digest := uuid.uuid4().hex, built_in=frozenset([BuiltIn("table", digest, digest)]))
+
+
+def _data_inputs(node: Any) -> list[str]:
+    return [reference for reference in node.input if not reference.startswith("^")]
 
 
 def _lists_in(node: Any, nodes: Mapping[str, Any]) -> Iterator[BuiltIn]:

@@ -19,7 +19,7 @@ _MAX_BLOCK_ROWS = 1024
 _MAX_ROWS_OF_VARYING_SIZE = 512
 _HANDFUL = 8
 # Beside a call that each row costs anyway, measuring more often is cheap.
-_HANDFUL_IF_MAPPED = 4
+_HANDFUL_IF_MAPPED = 2
 
 
 def stack(ds: tf.data.Dataset, *, is_mapped: bool) -> tf.data.Dataset:

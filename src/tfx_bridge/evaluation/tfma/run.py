@@ -82,8 +82,11 @@ class _Score(beam.DoFn):
 def _build(pipeline: beam.Pipeline, plan: Plan, folder: str) -> None:
     job, config, models = plan.job, plan.metrics.config, plan.scorer.models
     blocks = read_blocks(pipeline, job.examples, plan.block_rows, plan.block_bytes)
-    rows_read = blocks | "CountRows" >> beam.Map(len) | "AddRows" >> beam.CombineGlobally(sum)
+    rows_read = None
     if plan.tfma_runs_models:
+        # Extractors may drop or repeat rows.
+        sizes = blocks | "CountRows" >> beam.Map(len)
+        rows_read = beam.pvalue.AsSingleton(sizes | "AddRows" >> beam.CombineGlobally(sum))
         blocks = run_extractors(blocks, plan)
     else:
         blocks |= "NothingExtracted" >> beam.Map(lambda block: (block, None))
@@ -105,12 +108,12 @@ def _build(pipeline: beam.Pipeline, plan: Plan, folder: str) -> None:
         scored
         | "DropSlices" >> beam.Keys()
         | "SummarizeLabels" >> beam.CombineGlobally(summarize).with_output_types(Any)
-        | "WriteDetails" >> beam.Map(_write_details, beam.pvalue.AsSingleton(rows_read), folder)
+        | "WriteDetails" >> beam.Map(_write_details, rows_read, folder)
     )
 
 
-def _write_details(fields: dict[str, Any], rows_read: int, folder: str) -> None:
-    DETAILS.write(folder, fields | {"rows": rows_read})
+def _write_details(fields: dict[str, Any], rows_read: int | None, folder: str) -> None:
+    DETAILS.write(folder, fields | {"rows": rows_read or fields["labels"][0]["rows"]})
 
 
 def name_classes(

@@ -121,3 +121,9 @@ def test_an_output_chosen_by_its_name_is_noted_and_read_for_what_it_is(tmp_path)
     )
     assert result["perplexity"] == approx(4)
     assert "'probabilities' was scored" in result.details["notes"][0]
+
+
+def test_a_baseline_of_zeros_gives_logits(tmp_path):
+    columns = {"x": [[1.0], [-1.0]], "y": [0, 1]}
+    _, old, _ = compare(tmp_path, ["Perplexity"], LOGITS, [[1, 2]], None, tf.zeros_like, **columns)
+    assert old["perplexity"] == approx(2)

@@ -205,3 +205,9 @@ def test_a_call_is_bounded_by_the_models_hidden_layers(tmp_path, length):
     metrics = config("ExampleCount")
     result = evaluate(tmp_path, metrics, Y, examples=examples, model=model, properties=limit)
     assert result["example_count"] == 200
+
+
+def test_several_weights_for_one_label_are_refused_past_the_sample(tmp_path):
+    metrics, scores = config("MacroF1", example_weight_key="w"), confident([1] * 10, 2)
+    with pytest.raises(BridgeError, match="several values for its example weight"):
+        evaluate_scores(tmp_path, metrics, Y, scores, y=[1] * 10, w=[[1.0]] * 9 + [[1.0, 2.0]])

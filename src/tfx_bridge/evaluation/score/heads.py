@@ -11,6 +11,7 @@ from tfx_bridge.evaluation.score.predictions import Prediction
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.evaluation.score.targets import Targets, read_targets
 from tfx_bridge.labels import ResolvedLabelTransform
+from tfx_bridge.labels.lists import densify
 from tfx_bridge.metrics import Need, Outcomes
 
 
@@ -35,8 +36,10 @@ class Head:
         weight_key = self.weight_key if self.weight_key in features.for_labels else None
         names = filter(None, (self.label.mask_key, weight_key))
         columns = {name: features.by_row(name, features.for_labels) for name in names}
+        sizes = [math.prod(densify(each)[0].shape[1:]) for each in columns.values()]
         columns[self.label.key] = features.for_labels[self.label.key]
-        return read_targets(self.label, columns, weight_key, self.vector_length)
+        targets = read_targets(self.label, columns, weight_key, self.vector_length)
+        return dataclasses.replace(targets, most_weights=max(sizes, default=1))
 
     def outcomes(self, targets: Targets, output: np.ndarray) -> tuple[Outcomes, Evidence]:
         targets, output = self.prediction.align(targets, output)
@@ -49,6 +52,7 @@ class Head:
             evidence |= Evidence.LABEL_NOT_BINARY.given(((label != 0) & (label != 1)).any())
         evidence |= Evidence.SEVERAL_LABELS.given(targets.positions.max() > 1)
         evidence |= Evidence.SEVERAL_OUTPUTS.given(math.prod(targets.shape) > 1)
+        evidence |= Evidence.SEVERAL_WEIGHTS.given(targets.most_weights > 1)
         if self.scaling:
             label, columns[Need.SCORES] = map(self.scaling.undo, (label, columns[Need.SCORES]))
         counted = is_counted.sum(axis=tuple(range(1, is_counted.ndim)))

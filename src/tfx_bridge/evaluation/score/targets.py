@@ -24,6 +24,7 @@ class Targets:
         positions: How many positions each row really has, whatever the block is padded to.
         skipped: How many unknown labels were left out.
         row_weight: The sum of each row's example weights.
+        most_weights: The most values that any row has for its mask or its weight.
     """
 
     label: ResolvedLabelTransform
@@ -34,6 +35,7 @@ class Targets:
     positions: np.ndarray
     skipped: np.ndarray
     row_weight: np.ndarray
+    most_weights: int = 1
 
     @property
     def shape(self) -> tuple[int, ...]:

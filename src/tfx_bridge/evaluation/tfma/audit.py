@@ -14,6 +14,7 @@ from tfx_bridge.metrics import Need
 from tfx_bridge.storage.formats import Json
 
 _SAME_POSITIONS = ("key", "encoding", "shape", "ignore_id", "mask_key")
+_SHARES = Evidence.FRACTION | Evidence.NOT_A_DISTRIBUTION
 
 
 class _Scored(NamedTuple):
@@ -98,6 +99,11 @@ def _account(scored: _Scored, rows_read: int, plan: Plan) -> Iterator[str]:
             f"{scored.whose} are for several positions a row, but no row has more than one label. "
             "Check its key, encoding and shape."
         )
+    if Evidence.SEVERAL_WEIGHTS in scored.seen and Evidence.SEVERAL_LABELS not in scored.seen:
+        raise BridgeError(
+            f"Some row has several values for its example weight or its mask, but no row has more "
+            f"than one label {key!r}. Give each row one."
+        )
     if fields["unlabelled"]:
         yield (
             f"{fields['unlabelled']:,} of {rows:,} rows have no label {key!r}. They are in the "
@@ -108,6 +114,8 @@ def _account(scored: _Scored, rows_read: int, plan: Plan) -> Iterator[str]:
 def _check_meaning(scored: _Scored, *, is_compared: bool) -> Iterator[str]:
     label, prediction = scored.head.label, scored.head.prediction
     is_in_range = Evidence.OUTSIDE_UNIT_RANGE not in scored.seen
+    # Zeros, as an untrained model gives, are no probabilities of rival classes.
+    is_blank = label.encoding == "one_hot" and scored.seen & _SHARES == Evidence.NOT_A_DISTRIBUTION
     if label.from_logits and not scored.gives_logits:
         yield (
             f"{scored.whose} are probabilities, as its graph or all its values show, so "
@@ -115,6 +123,7 @@ def _check_meaning(scored: _Scored, *, is_compared: bool) -> Iterator[str]:
         )
     elif scored.gives_logits and prediction.ending is Ending.UNKNOWN and _values_matter(scored):
         problem = f"{scored.whose} are all from 0 to 1, and may be probabilities rather than logits"
+        is_in_range &= not is_blank
         if is_in_range and is_compared:
             raise BridgeError(
                 f"{problem}. Export it so that it ends in its linear layer, a sigmoid or a "

@@ -18,6 +18,7 @@ class Evidence(enum.Flag):
     LABEL_NOT_BINARY = enum.auto()
     SEVERAL_LABELS = enum.auto()  # In one row.
     SEVERAL_OUTPUTS = enum.auto()
+    SEVERAL_WEIGHTS = enum.auto()  # Or values of the mask.
 
     def given(self, is_seen: object) -> "Evidence":
         return self if is_seen else Evidence.NOTHING

@@ -40,7 +40,7 @@ def test_whole_folders_pass(tmp_path, files):
     "name",
     ["copy", ".copy", "x-00000-of-00002.gz.bak", "y-00000-of-00001.gz", "x-00002-of-00002.gz"],
 )
-@pytest.mark.parametrize("content", [A, gzip.compress(A, 1)])
+@pytest.mark.parametrize("content", [A, gzip.compress(A, 1)], ids=["plain", "gzip"])
 def test_a_copy_is_named_whatever_its_name_and_compression(tmp_path, name, content):
     assert name in problem(tmp_path, {**SET, name: content})
 

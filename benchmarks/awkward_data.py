@@ -1,8 +1,6 @@
 """The Evaluator beside stock TFMA on data that misleads a sample: its time and its growth."""
 
 import argparse
-import resource
-import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,7 +10,7 @@ import numpy as np
 
 from benchmarks import evaluator_cases as cases
 from benchmarks.evaluator_workloads import examples_uri
-from benchmarks.harness import measure, print_table
+from benchmarks.harness import measure, peak_gib, print_table
 
 CLASSES = 4
 # For each: its title, the rows, and the number of files.
@@ -71,10 +69,6 @@ def evaluate(folder: str, size: int, evaluator: str) -> Callable[[], Any]:
         run = cases.ours(folder, size)
     else:
         run = cases.stock(folder, size, sparse=True, label_key="label")
-
-    def peak_gib() -> float:
-        unit = 1 if sys.platform == "darwin" else 1024
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
 
     before = peak_gib()
     return lambda: {"values": run()["Overall"], "growth": peak_gib() - before}

@@ -7,14 +7,13 @@ on rows whose sizes differ widely.
 import atexit
 import json
 import os
-import resource
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import measure, print_table
+from benchmarks.harness import measure, peak_gib, print_table
 
 SIZES = (40_000, 400_000)
 CLASSES, TOKENS, DISTINCT_ROWS = 30_004, 72, 5_000
@@ -169,10 +168,9 @@ def run_uneven(folder, name, reader):
         assert rows == sum(map(len, UNEVEN[name]))
 
     def run():
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        before = peak_gib()
         dict(zip(READERS, (run_bridge, run_grouping, run_dataset), strict=True))[reader]()
-        unit = 1 if sys.platform == "darwin" else 1024
-        return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * unit / 2**30
+        return peak_gib() - before
 
     return run
 

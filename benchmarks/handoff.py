@@ -5,13 +5,11 @@ python -m benchmarks.handoff --memory [KIND ...]
 """
 
 import argparse
-import resource
-import sys
 import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.harness import Measurement, measure, print_table
+from benchmarks.harness import Measurement, measure, peak_gib, print_table
 
 TARGET = 3.0
 KINDS = ["varying", "small-then-large", "strings", "ragged", "sparse"]
@@ -105,13 +103,9 @@ def large_rows(kind: str) -> Any:
 def growth(work: Callable[[], Any]) -> Callable[[], list[Any]]:
     """Makes `work` also give the GiB by which it raised the process's peak memory."""
 
-    def peak() -> float:
-        unit = 1 if sys.platform == "darwin" else 1024
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
-
     def run() -> list[Any]:
-        before = peak()
-        return [work(), peak() - before]
+        before = peak_gib()
+        return [work(), peak_gib() - before]
 
     return run
 

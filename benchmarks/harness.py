@@ -58,15 +58,19 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     print(flush=True)
 
 
+def peak_gib() -> float:
+    """The most memory that this process has held so far."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
+
+
 def _run_case(module: str, name: str, arguments: dict[str, Any], answer: str) -> None:
     timed = getattr(importlib.import_module(module), name)(**arguments)
     start = time.perf_counter()
     result = timed()
     seconds = time.perf_counter() - start
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak_gib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
     Path(answer).write_text(
-        json.dumps({"seconds": seconds, "peak_gib": peak_gib, "result": result})
+        json.dumps({"seconds": seconds, "peak_gib": peak_gib(), "result": result})
     )
 
 

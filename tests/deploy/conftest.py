@@ -1,5 +1,6 @@
 import pytest
 
+from tests.deploy import gcs_emulator
 from tests.deploy.warm_python import warm_python
 
 
@@ -7,3 +8,9 @@ from tests.deploy.warm_python import warm_python
 def task_python():
     with warm_python() as program:
         yield program
+
+
+@pytest.fixture(scope="module")
+def cloud_storage():
+    with gcs_emulator.cloud_storage() as objects:
+        yield objects

@@ -1,6 +1,6 @@
 """Small components, in a module that a task can import."""
 
-from pathlib import Path
+import os
 
 from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import OutputDict
@@ -10,7 +10,8 @@ from tfx.v1.types.standard_artifacts import Model, String
 
 @tfx.dsl.components.component
 def Make(model: OutputArtifact[Model], text: Parameter[str], number: Parameter[int] = 0):
-    Path(model.uri, "text").write_text(text)
+    with tfx.dsl.io.fileio.open(os.path.join(model.uri, "text"), "w") as file:
+        file.write(text)
     model.set_int_custom_property("number", number)
     model.set_string_custom_property("text", text)
     model.set_bool_custom_property("flag", True)
@@ -19,10 +20,21 @@ def Make(model: OutputArtifact[Model], text: Parameter[str], number: Parameter[i
 
 @tfx.dsl.components.component
 def Describe(model: InputArtifact[Model]) -> OutputDict(description=str):
-    text = Path(model.uri, "text").read_text()
+    with tfx.dsl.io.fileio.open(os.path.join(model.uri, "text")) as file:
+        text = file.read()
     return {"description": f"{text}|{model.get_custom_property('number')!r}"}
 
 
 @tfx.dsl.components.component
 def Echo(out: OutputArtifact[String], text: Parameter[str]):
     out.value = text
+
+
+@tfx.dsl.components.component
+def Measure(model: InputArtifact[Model]) -> OutputDict(length=int):
+    return {"length": len(model.get_string_custom_property("text"))}
+
+
+def run_fn_with_a_large_property(fn_args):
+    fn_args.model_properties["text"] = "é" * 90_000
+    tfx.dsl.io.fileio.makedirs(fn_args.serving_model_dir)

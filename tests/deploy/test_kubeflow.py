@@ -1,20 +1,22 @@
 import dataclasses
+import gzip
 import json
+import uuid
 from pathlib import Path
 
 import pytest
 import tensorflow as tf
 import yaml
 from google.protobuf import json_format
-from kfp import compiler
+from kfp import compiler, dsl
 from kfp.pipeline_spec import pipeline_spec_pb2
 from tfx import v1 as tfx
 from tfx.dsl.components.base.base_driver import BaseDriver
 from tfx.types.channel_utils import union
 from tfx.v1.dsl.experimental import RuntimeParameter
-from tfx.v1.types.standard_artifacts import Model
+from tfx.v1.types.standard_artifacts import Examples, Model, TransformGraph
 
-from tests.deploy import nodes
+from tests.deploy import nodes, small_pipeline
 from tests.deploy.kfp_cluster import Cluster
 from tfx_bridge.components import Trainer, TransformedExampleBridge
 from tfx_bridge.deploy.kubeflow.component import Names
@@ -43,9 +45,9 @@ def test_values_properties_and_text_pass_between_pods_unchanged(tmp_path):
     echo = nodes.Echo(text=describe.outputs["description"].future()[0].value)
     cluster = Cluster(tmp_path)
     outputs = cluster.run(convert(make, describe, echo))
-    assert cluster.path(outputs["Echo"]["out"]["uri"]).read_text() == f"{AWKWARD}|{2**60 + 1}"
-    assert outputs["Make"]["model"]["type"]["schemaTitle"] == "system.Model"
-    assert outputs["Make"]["model"]["metadata"]["flag"] is True
+    assert cluster.read(outputs["echo"]["out"]["uri"]).decode() == f"{AWKWARD}|{2**60 + 1}"
+    assert outputs["make"]["model"]["type"]["schemaTitle"] == "system.Model"
+    assert outputs["make"]["model"]["metadata"]["flag"] is True
 
 
 def test_nothing_in_a_task_spec_is_open_to_substitution():
@@ -56,19 +58,87 @@ def test_nothing_in_a_task_spec_is_open_to_substitution():
 
 def test_importers_and_runtime_parameters(tmp_path):
     cluster = Cluster(tmp_path)
-    (cluster.store / "old").mkdir(parents=True)
-    (cluster.store / "old/text").write_text("imported")
+    cluster.stores["minio"].put("bucket/old/text", b"imported")
     importer = tfx.dsl.Importer(
         RuntimeParameter("Model-URI", ptype=str), Model, custom_properties={"number": 7}
     ).with_id("old model")
     make = nodes.Make(text="new", number=RuntimeParameter("number", default=3, ptype=int))
     of_old = nodes.Describe(model=importer.outputs["result"]).with_id("describe-it")
     of_new = nodes.Describe(model=make.outputs["model"]).with_id("Describe_It")
-    outputs = cluster.run(convert(importer, make, of_old, of_new), model_uri="minio://old")
-    texts = [
-        cluster.path(outputs[n.id]["description"]["uri"]).read_text() for n in (of_old, of_new)
-    ]
-    assert texts == ["imported|7", "new|3"]
+    outputs = cluster.run(convert(importer, make, of_old, of_new), model_uri="minio://bucket/old")
+    descriptions = (outputs[name]["description"] for name in ("describe-it", "describe-it-2"))
+    assert {cluster.read(each["uri"]) for each in descriptions} == {b"imported|7", b"new|3"}
+
+
+@pytest.mark.parametrize("root", ["minio://bucket", "gs://bucket/large"])
+def test_a_large_property_of_a_model_does_not_overflow_its_consumers_command(
+    root, tmp_path, cloud_storage
+):
+    splits = {"split_names": '["train", "eval"]'}
+    examples = tfx.dsl.Importer(f"{root}/examples", Examples, properties=splits)
+    run_fn = f"{nodes.__name__}.run_fn_with_a_large_property"
+    trainer = Trainer(examples=examples.outputs["result"], run_fn=run_fn)
+    measure = nodes.Measure(model=trainer.outputs["model"])
+    cluster = Cluster(tmp_path, cloud_storage)
+    outputs = cluster.run(convert(examples, trainer, measure), root)
+    assert cluster.read(outputs["measure"]["length"]["uri"]) == b"90000"
+
+
+def test_a_plain_component_saves_to_a_bucket_without_markers(tmp_path, cloud_storage):
+    @dsl.component(base_image="image", install_kfp_package=False)
+    def save(rows: dsl.Output[dsl.Dataset], tensors: dsl.Output[dsl.Artifact]):
+        import tensorflow as tf
+
+        from tfx_bridge.data import save_dataset, save_tensors
+
+        save_dataset(tf.data.Dataset.range(5), rows.uri)
+        save_tensors([10, 20], tensors)
+
+    @dsl.component(base_image="image", install_kfp_package=False)
+    def add(
+        rows: dsl.Input[dsl.Dataset],
+        tensors: dsl.Input[dsl.Artifact],
+        out: dsl.Output[dsl.Artifact],
+    ):
+        from tfx_bridge.data import load_dataset, load_tensors
+
+        with open(out.path, "w") as file:
+            file.write(str(sum(map(int, [*load_dataset(rows), *load_tensors(tensors.uri)]))))
+
+    @dsl.pipeline
+    def plain():
+        add(**save().outputs)
+
+    cluster = Cluster(tmp_path, cloud_storage)
+    assert cluster.read(cluster.run(plain, "gs://bucket/plain")["add"]["out"]["uri"]) == b"40"
+    assert not [uri for uri in cluster.uris("gs://bucket/plain") if uri.endswith("/")]
+
+
+def test_the_bridge_tells_two_transform_tasks_apart(tmp_path):
+    small_pipeline.write_rows(tmp_path / "data", train=20, eval=10)
+    *start, bridge = small_pipeline.up_to_bridge(tmp_path / "data")
+    cluster = Cluster(tmp_path)
+    outputs = cluster.run(convert(*start, bridge))
+    made = outputs["transformedexamplebridge"]["bundle"]["metadata"]["checks_made"]
+    assert "provenance" in made
+
+    # The same files, as if a retry of the task had written the graph.
+    examples, graph = (
+        outputs["transform"][key]["uri"] for key in ("transformed_examples", "transform_graph")
+    )
+    other = graph.replace(graph.split("/")[-2], str(uuid.uuid4()))
+    for uri in cluster.uris(graph):
+        key = uri.replace(graph, other).removeprefix("minio://")
+        cluster.stores["minio"].put(key, cluster.read(uri))
+    raw = outputs["csvexamplegen"]["examples"]["uri"]
+    for uris, problem in [((examples, other), "and the graph from"), ((raw, graph), "raw ones")]:
+        importers = [
+            tfx.dsl.Importer(uri, kind).with_id(kind.__name__)
+            for uri, kind in zip(uris, (Examples, TransformGraph), strict=True)
+        ]
+        mixed = TransformedExampleBridge(*(each.outputs["result"] for each in importers))
+        with pytest.raises(BridgeError, match=f"do not belong together.*{problem}"):
+            cluster.run(convert(*importers, mixed))
 
 
 def test_spans_a_union_a_module_file_and_a_bundle(tmp_path):
@@ -117,14 +187,15 @@ def test_spans_a_union_a_module_file_and_a_bundle(tmp_path):
     outputs = cluster.run(kfp_pipeline)
 
     assert outputs["a"]["examples"]["metadata"]["span"] == 2
-    files = cluster.path(outputs["Transform"]["transformed_examples"]["uri"]).rglob("*.gz")
-    records = tf.data.TFRecordDataset([str(file) for file in files], "GZIP").as_numpy_iterator()
+    files = cluster.uris(outputs["transform"]["transformed_examples"]["uri"])
+    (tmp_path / "records").write_bytes(b"".join(gzip.decompress(cluster.read(f)) for f in files))
+    records = tf.data.TFRecordDataset(str(tmp_path / "records")).as_numpy_iterator()
     values = [
         tf.train.Example.FromString(r).features.feature["x"].int64_list.value for r in records
     ]
     assert sorted(value[0] for value in values) == [10, 20, 30, 50]
     # The Trainer's pod has Transform's files, though its only input is the bundle.
-    assert outputs["Trainer"]["model"]["metadata"]["total"] == 110
+    assert outputs["trainer"]["model"]["metadata"]["total"] == 110
     assert transform.exec_properties["module_file"].endswith("kfp_features.py")
 
 
@@ -216,8 +287,6 @@ def test_names_are_distinct_identifiers():
 
 
 def test_a_stored_task_spec_still_runs(tmp_path):
-    from kfp import dsl
-
     run_task(FIXTURE.read_text(), {"out": dsl.Artifact(uri=str(tmp_path / "out"))})
     assert (tmp_path / "out").read_text() == "stored"
 

@@ -40,6 +40,7 @@ from tfx.types.channel import OutputChannel
 from tfx.utils import import_utils, io_utils
 
 Artifacts = dict[str, list[Artifact]]
+set_metadata_value = data_types_utils.set_metadata_value
 
 
 def artifact_from_dicts(artifact_type: dict[str, Any], artifact: dict[str, Any]) -> Artifact:

@@ -12,9 +12,19 @@ from tfx_bridge.storage.files import (
     open_bytes,
     read,
     remove,
+    remove_folder_markers,
     rename,
     sha256,
     size,
     write,
 )
-from tfx_bridge.storage.paths import is_remote, join, location, name_of, only_artifact, parent
+from tfx_bridge.storage.paths import (
+    in_cloud_storage,
+    is_remote,
+    join,
+    location,
+    name_of,
+    only_artifact,
+    parent,
+)
+from tfx_bridge.storage.stores import reach_problem, require_reachable

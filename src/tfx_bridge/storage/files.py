@@ -1,12 +1,14 @@
 """Reads, lists and writes files."""
 
+import contextlib
 import hashlib
 import os
 import types
 import uuid
 from typing import Any
 
-from tfx_bridge.storage.paths import is_remote, join, parent
+from tfx_bridge.storage.paths import in_cloud_storage, is_remote, join, parent
+from tfx_bridge.storage.stores import require_reachable
 
 _PIECE_BYTES = 4 << 20
 # The part of `tf.io.gfile` that reads, without the seconds that TensorFlow takes to load.
@@ -48,7 +50,7 @@ def glob(pattern: str) -> list[str]:
     import tensorflow as tf
 
     try:
-        return sorted(tf.io.gfile.glob(pattern))
+        return sorted(_gfile(pattern).glob(pattern))
     except tf.errors.NotFoundError:
         return []
 
@@ -75,23 +77,40 @@ def write(path: str, content: bytes) -> None:
     make_folder(parent(path))
     # Beam may run a step twice at once, so each writer has a file of its own.
     partial = f"{path}.{uuid.uuid4().hex}.partial"
-    with _gfile().GFile(partial, "wb") as file:
+    with _gfile(path).GFile(partial, "wb") as file:
         file.write(content)
     rename(partial, path)
 
 
 def make_folder(path: str) -> None:
-    _gfile().makedirs(path)
+    # A bucket needs none, and TensorFlow would write a marker.
+    if not in_cloud_storage(path):
+        _gfile(path).makedirs(path)
+
+
+def remove_folder_markers(folder: str) -> None:
+    """Deletes the empty objects `name/` that TensorFlow writes for folders in Cloud Storage.
+
+    KFP's launcher saves each as a file, and then cannot make the folder.
+    """
+    import tensorflow as tf
+
+    pending = [join(folder, "")] if in_cloud_storage(folder) else []
+    while pending:
+        marker = pending.pop()
+        with contextlib.suppress(tf.errors.NotFoundError):
+            pending += [marker + name for name in tf.io.gfile.listdir(marker) if name.endswith("/")]
+            tf.io.gfile.remove(marker)
 
 
 def rename(source: str, target: str) -> None:
-    _gfile().rename(source, target, overwrite=True)
+    _gfile(source).rename(source, target, overwrite=True)
 
 
 def remove(path: str) -> None:
     """Removes a file or a whole folder, if it is there."""
     if exists(path):
-        (_gfile().rmtree if is_folder(path) else _gfile().remove)(path)
+        (_gfile(path).rmtree if is_folder(path) else _gfile(path).remove)(path)
 
 
 def copy_folder(source: str, target: str) -> None:
@@ -100,7 +119,7 @@ def copy_folder(source: str, target: str) -> None:
         if is_folder(join(source, name)):
             copy_folder(join(source, name), join(target, name))
         else:
-            _gfile().copy(join(source, name), join(target, name), overwrite=True)
+            _gfile(target).copy(join(source, name), join(target, name), overwrite=True)
 
 
 def follow_move(path: str, old: str, new: str) -> str:
@@ -112,10 +131,11 @@ def follow_move(path: str, old: str, new: str) -> str:
 
 
 def _reader(path: str) -> Any:
-    return _gfile() if is_remote(path) else _LOCAL
+    return _gfile(path) if is_remote(path) else _LOCAL
 
 
-def _gfile() -> Any:
+def _gfile(path: str) -> Any:
     import tensorflow as tf
 
+    require_reachable(path)
     return tf.io.gfile

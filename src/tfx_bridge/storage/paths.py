@@ -15,6 +15,14 @@ def is_remote(path: str) -> bool:
     return "://" in path
 
 
+def scheme_of(path: str) -> str:
+    return path.partition("://")[0] if is_remote(path) else ""
+
+
+def in_cloud_storage(path: str) -> bool:
+    return scheme_of(path) == "gs"
+
+
 def location(where: Any) -> str:
     """Returns the absolute path or the URI of a path, a URI, a KFP artifact or a TFX artifact."""
     where = only_artifact(where)
@@ -23,7 +31,7 @@ def location(where: Any) -> str:
     elif isinstance(getattr(where, "uri", None), str):
         # KFP copies or mounts an artifact at `path`. Outside a task only the bucket itself has it.
         path = where.path if isinstance(getattr(where, "path", None), str) else ""
-        if not path or (where.uri.startswith("gs://") and not os.path.isdir(parent(path))):
+        if not path or (in_cloud_storage(where.uri) and not os.path.isdir(parent(path))):
             path = where.uri
     else:
         raise BridgeError(

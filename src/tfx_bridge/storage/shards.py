@@ -145,7 +145,7 @@ def _digest(path: str) -> bytes:
 
 def _content(path: str) -> Iterator[bytes]:
     """Yields a file's bytes, inflated. Damage ends them: it is for the reader to report."""
-    with files._reader(path).GFile(path, "rb") as file:
+    with files.open_bytes(path) as file:
         is_gzip = file.read(len(_GZIP_START)) == _GZIP_START
         file.seek(0)
         stream = gzip.GzipFile(fileobj=file, mode="rb") if is_gzip else file

@@ -1,5 +1,6 @@
 """Carries TFX artifacts inside KFP's `system.*` ones."""
 
+import copy
 import hashlib
 import json
 import math
@@ -10,11 +11,15 @@ from google.protobuf import json_format
 from kfp import dsl
 
 from tfx_bridge import storage
-from tfx_bridge.compat.orchestration import Artifact, artifact_from_dicts
+from tfx_bridge.compat.orchestration import Artifact, artifact_from_dicts, set_metadata_value
 from tfx_bridge.deploy.kubeflow.task_spec import inert_json
+from tfx_bridge.storage.formats import MODEL_PROPERTIES
 
 # KFP's metadata turns every number into a double, so the exact artifacts travel as JSON.
 _EXACT_KEY = "tfx_artifacts"
+# A consumer gets its inputs' metadata in one command-line argument, of at most 128 KiB. So a model
+# with larger properties than this is left to bring them in its own file.
+_MOST_BYTES_CARRIED = 4096
 _KFP_TYPES = {"Examples": dsl.Dataset, "Model": dsl.Model, "PushedModel": dsl.Model}
 
 
@@ -28,22 +33,28 @@ def location(artifact: dsl.Artifact) -> str:
     TensorFlow and remote Beam workers reach Cloud Storage themselves. For any other store, KFP's
     launcher copies files to and from a local path.
     """
-    return artifact.uri if artifact.uri.startswith("gs://") else artifact.path or artifact.uri
+    return artifact.uri if storage.in_cloud_storage(artifact.uri) else artifact.path or artifact.uri
 
 
 def to_metadata(artifacts: Sequence[Artifact], root: str) -> dict[str, Any]:
     """Returns the KFP metadata for one output's TFX artifacts, whose files are under `root`."""
-    entries = []
+    entries, readable = [], {}
     for artifact in artifacts:
         inside = artifact.uri == root or artifact.uri.startswith(storage.join(root or "/", ""))
+        stored = copy.deepcopy(artifact.mlmd_artifact)
+        is_large = stored.ByteSize() > _MOST_BYTES_CARRIED
+        if in_file := bool(root) and is_large and MODEL_PROPERTIES.is_in(artifact.uri):
+            for name in MODEL_PROPERTIES.read(artifact.uri)["properties"]:
+                stored.custom_properties.pop(name, None)
         entries.append(
             {
                 "type": json_format.MessageToDict(artifact.artifact_type),
-                "artifact": json_format.MessageToDict(artifact.mlmd_artifact),
+                "artifact": json_format.MessageToDict(stored),
                 "suffix": artifact.uri.removeprefix(root) if inside else None,
+                "properties_in_file": in_file,
             }
         )
-    readable = _readable_properties(artifacts[0]) if len(artifacts) == 1 else {}
+        readable = _readable_properties(stored) if len(artifacts) == 1 else {}
     return {**readable, _EXACT_KEY: inert_json(entries)}
 
 
@@ -54,6 +65,9 @@ def from_kfp(carrier: dsl.Artifact) -> list[Artifact]:
         artifact = artifact_from_dicts(entry["type"], entry["artifact"])
         if entry["suffix"] is not None:
             artifact.uri = location(carrier) + entry["suffix"]
+        if entry.get("properties_in_file"):
+            for name, value in MODEL_PROPERTIES.read(artifact.uri)["properties"].items():
+                set_metadata_value(artifact.mlmd_artifact.custom_properties[name], value)
         artifact.id = stable_id(artifact.uri)
         artifacts.append(artifact)
     return artifacts
@@ -64,9 +78,8 @@ def stable_id(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6], "big")
 
 
-def _readable_properties(artifact: Artifact) -> dict[str, Any]:
+def _readable_properties(stored: Any) -> dict[str, Any]:
     """The plain properties, for KFP's user interface and for native components downstream."""
-    stored = artifact.mlmd_artifact
     readable = {}
     for name, value in (*stored.custom_properties.items(), *stored.properties.items()):
         kind = value.WhichOneof("value")

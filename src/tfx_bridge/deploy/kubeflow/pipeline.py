@@ -59,7 +59,7 @@ def to_kfp_pipeline(pipeline: tfx.dsl.Pipeline, *, image: str) -> Any:
                 _set_resources(task, node)
                 for key, argument in plan.spec.outputs.items():
                     outputs[node.id, key] = task.outputs[argument]
-            task.set_display_name(node.id)
+            # No display name: KFP would record the task under it, and look for it by its key.
             task.after(*(tasks[upstream] for upstream in compiled[node.id].upstream_nodes))
             tasks[node.id] = task
 

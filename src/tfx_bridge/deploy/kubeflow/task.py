@@ -49,6 +49,7 @@ def run_task(task_spec: str, arguments: Mapping[str, Any]) -> None:
         )
 
     for key, name in spec.outputs.items():
+        storage.remove_folder_markers(uris[key])
         arguments[name].metadata.update(carriers.to_metadata(outputs[key], uris[key]))
     if spec.views:
         views.publish(

@@ -16,8 +16,11 @@ SCOPES = {
 }
 
 
-def fill(store):
-    """Records executions as TFX does. One in ten fails, and one in ten comes from the cache."""
+def fill(store, executions=EXECUTIONS, padding=0):
+    """Records executions as TFX does. One in ten fails, and one in ten comes from the cache.
+
+    Each artifact has a property of `padding` bytes.
+    """
     from ml_metadata.proto import metadata_store_pb2 as mlmd
     from tfx import v1 as tfx
 
@@ -32,15 +35,17 @@ def fill(store):
     transform = store.put_execution_type(mlmd.ExecutionType(name="Transform"))
     kinds = ("pipeline", "node", "pipeline_run")
     context_types = [store.put_context_type(mlmd.ContextType(name=kind)) for kind in kinds]
-    made = {}
-    for index in range(EXECUTIONS):
+    made, padded = {}, {"padding": {"string_value": "x" * padding}} if padding else {}
+    for index in range(executions):
         state = {8: "FAILED", 9: "CACHED"}.get(index % 10, "COMPLETE")
         execution = mlmd.Execution(type_id=transform, last_known_state=state)
         for name in ("module_path", "custom_config", "splits_config"):
             execution.custom_properties[name].string_value = "x" * 100
         if state == "COMPLETE":
             made = {
-                key: mlmd.Artifact(type_id=type_id, uri=f"{key}/{index}", state="LIVE")
+                key: mlmd.Artifact(
+                    type_id=type_id, uri=f"{key}/{index}", state="LIVE", custom_properties=padded
+                )
                 for key, type_id in type_ids.items()
             }
         events = [

@@ -8,10 +8,11 @@ from typing import Any
 
 from ml_metadata import proto
 
+from tfx_bridge.compat import metadata
+
 _OUTPUT = proto.Event.OUTPUT
 _COMPLETE = proto.Execution.COMPLETE
 _DELETED = (proto.Artifact.MARKED_FOR_DELETION, proto.Artifact.DELETED)
-_ARTIFACTS_A_QUERY = 500
 _EXECUTIONS_ASKED_ABOUT = 100
 # InteractiveContext uses the second.
 _NODE_CONTEXT_TYPES = ("node", "component_run")
@@ -47,16 +48,19 @@ class Scope:
     def _execution_ids(self, store: Any) -> set[int]:
         """Returns the executions of the scope, and perhaps of nodes with similar names."""
         if self.node_id:
-            nodes = (c for kind in _NODE_CONTEXT_TYPES for c in store.get_contexts_by_type(kind))
+            pages = (
+                p for kind in _NODE_CONTEXT_TYPES for p in metadata.contexts_of_type(store, kind)
+            )
             contexts = [
                 context
-                for context in nodes
+                for context in itertools.chain.from_iterable(pages)
                 if context.name.startswith(self.pipeline_name)
                 and context.name.endswith(f".{self.node_id}")
             ]
         else:
             contexts = [store.get_context_by_type_and_name("pipeline", self.pipeline_name)]
-        return {e.id for c in filter(None, contexts) for e in store.get_executions_by_context(c.id)}
+        listings = (metadata.executions_in_context(store, c.id) for c in filter(None, contexts))
+        return {execution.id for listing in listings for page in listing for execution in page}
 
 
 def latest_outputs(
@@ -76,15 +80,18 @@ def latest_outputs(
 
 def completed_executions(store: Any, type_name: str, output_key: str) -> Iterator[Any]:
     """Yields the executions that made an artifact of this type under this key, newest first."""
-    artifacts = store.get_artifacts_by_type(type_name)
-    ids = sorted((artifact.id for artifact in artifacts), reverse=True)
-    for start in range(0, len(ids), _ARTIFACTS_A_QUERY):
-        events = store.get_events_by_artifact_ids(ids[start : start + _ARTIFACTS_A_QUERY])
-        events = [e for e in events if e.type == _OUTPUT and _key(e) == output_key]
-        events.sort(key=lambda event: event.artifact_id, reverse=True)
-        executions = store.get_executions_by_id({event.execution_id for event in events})
-        complete = {e.id: e for e in executions if e.last_known_state == _COMPLETE}
-        yield from (complete[e.execution_id] for e in events if e.execution_id in complete)
+    for page in metadata.artifacts_of_type(store, type_name):
+        pieces = metadata.in_pieces(store.get_events_by_artifact_ids, [each.id for each in page])
+        events = [
+            e for piece in pieces for e in piece if e.type == _OUTPUT and _key(e) == output_key
+        ]
+        # An artifact's maker comes before the cached executions, which may be thousands.
+        events.sort(key=lambda event: (-event.artifact_id, event.execution_id))
+        ids = list(dict.fromkeys(event.execution_id for event in events))
+        places = {execution_id: place for place, execution_id in enumerate(ids)}
+        for executions in metadata.in_pieces(store.get_executions_by_id, ids):
+            complete = (e for e in executions if e.last_known_state == _COMPLETE)
+            yield from sorted(complete, key=lambda execution: places[execution.id])
 
 
 def producer(store: Any, execution: Any) -> tuple[str, str]:

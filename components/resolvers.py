@@ -2,9 +2,10 @@
 
 import abc
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ml_metadata import errors
 from tfx import v1 as tfx
 
 from tfx_bridge.artifacts.bundle import TransformBundle
@@ -70,6 +71,15 @@ class _LatestExecutionStrategy(tfx.dsl.experimental.ResolverStrategy, metaclass=
     def resolve_artifacts(
         self, store: Any, input_dict: dict[str, list[Any]]
     ) -> dict[str, list[Any]]:
+        try:
+            return self._resolve(store, input_dict)
+        except errors.StatusError as error:
+            raise compat.FatalResolutionError(
+                f"The metadata store failed to list its {self.component} executions: {error}. "
+                "Check the server, and run the pipeline again."
+            ) from error
+
+    def _resolve(self, store: Any, keys: Iterable[str]) -> dict[str, list[Any]]:
         outputs = latest_execution.latest_outputs(
             store, self.type_name, self.output_key, self._scope
         )
@@ -79,7 +89,7 @@ class _LatestExecutionStrategy(tfx.dsl.experimental.ResolverStrategy, metaclass=
             raise self._nothing_found(store)
         return {
             key: [_deserialize(store, artifact) for artifact in (outputs or {}).get(key, [])]
-            for key in input_dict
+            for key in keys
         }
 
     def _check(self, outputs: dict[str, list[Any]]) -> None:

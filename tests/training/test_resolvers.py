@@ -3,6 +3,8 @@
 import pytest
 from ml_metadata.proto import metadata_store_pb2
 
+from benchmarks.resolver import fill
+from tests.training import grpc_store, long_history
 from tests.training.calls import calls
 from tests.training.support import USER_CODE, Workspace, importer, types
 from tfx_bridge import Bundle, LabelTransform
@@ -130,3 +132,20 @@ def test_a_newest_run_that_did_not_materialize(workspace):
     workspace.run("a", workspace.transform_nodes(materialize=False, disable_statistics=True))
     with pytest.raises(BridgeError, match="materialize=False"):
         workspace.run("b", TransformedExampleBridge.from_latest_transform())
+
+
+@pytest.mark.portable
+def test_a_history_too_long_for_one_message(workspace):
+    fill(workspace.store, executions=330, padding=600)
+    with grpc_store.served(workspace.config, most_bytes=20_000) as config:
+        long_history.check_that_one_call_is_too_large(config)
+        long_history.check_resolvers(config, 330, workspace.root)
+
+
+def test_a_store_that_fails_is_not_taken_for_an_empty_one(workspace):
+    fill(workspace.store, executions=1, padding=30_000)
+    with (
+        grpc_store.served(workspace.config, most_bytes=20_000) as workspace.config,
+        pytest.raises(BridgeError, match="failed to list its Transform executions"),
+    ):
+        workspace.run("reader", [latest_transform(optional=True)])

@@ -1,10 +1,11 @@
-# One image for Vertex AI tasks, Kubeflow tasks and Beam workers. See docs/deploy/image.md.
+# One image for Vertex AI tasks, Kubeflow tasks and Beam workers, and a variant for Dataflow's workers.
+# See docs/deploy/image.md.
 
 # Only Beam's worker launcher comes from here. The tag is the lock file's version of Beam.
 FROM apache/beam_python3.13_sdk:2.78.0 AS beam
 
 # TFX 1.21's wheels need glibc 2.39. Debian 13 has 2.41, and Python 3.13.
-FROM debian:13-slim
+FROM debian:13-slim AS base
 
 # Debian's archive drops a version when it is fixed, so a pin would break the build.
 # hadolint ignore=DL3008
@@ -37,7 +38,15 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* /tmp/source \
     && chown --recursive tfx:tfx /opt/venv
 
-USER 1000
-WORKDIR /home/tfx
 # Beam's runners rely on the entrypoint. Vertex and KFP replace it with each task's command.
 ENTRYPOINT ["/opt/apache/beam/boot"]
+
+# It stays root, as Beam's own image does. The launcher writes under /var/opt/google, which Dataflow
+# is reported to mount for root alone.
+FROM base AS dataflow
+WORKDIR /root
+
+# The default target.
+FROM base AS tasks
+USER 1000
+WORKDIR /home/tfx

@@ -4,7 +4,7 @@ import re
 
 from packaging.requirements import Requirement
 
-from tests.deploy.image.build_in_chroot import REPOSITORY, last_stage
+from tests.deploy.image.build_in_chroot import REPOSITORY, stages
 
 
 def test_beams_launcher_has_the_locked_version_of_beam():
@@ -17,8 +17,11 @@ def test_beams_launcher_has_the_locked_version_of_beam():
     assert str(pin.specifier) == f"=={beam}"
 
 
-def test_the_image_does_not_run_as_root():
-    assert [argument for word, argument in last_stage() if word == "USER"][-1] == "1000"
+def test_only_the_target_for_dataflow_runs_as_root():
+    users = {name: dict(steps).get("USER") for name, steps in stages().items()}
+    assert list(users.items())[-3:] == [("base", None), ("dataflow", None), ("tasks", "1000")]
+    assert dict(stages()["dataflow"])["FROM"] == "base"
+    assert "/opt/apache/beam/boot" in dict(stages()["base"])["ENTRYPOINT"]
 
 
 def test_the_build_context_names_only_what_exists():

@@ -1,5 +1,6 @@
-"""Runs the Dockerfile's last stage, then smoke.py, in a Debian root. See scripts/check-image."""
+"""Runs the Dockerfile's steps in a Debian root, and smoke.py in each target."""
 
+import copy
 import os
 import re
 import shlex
@@ -12,11 +13,16 @@ REPOSITORY = Path(__file__).parents[3]
 HOST_CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
 
 
-def last_stage():
+def stages():
+    """Returns each stage's steps by its name. The first is (FROM, what it is built on)."""
     text = re.sub(r"^\s*#.*\n", "", (REPOSITORY / "Dockerfile").read_text(), flags=re.MULTILINE)
-    lines = filter(None, text.replace("\\\n", " ").splitlines())
-    steps = [tuple(line.split(maxsplit=1)) for line in lines]
-    return steps[max(index for index, (word, _) in enumerate(steps) if word == "FROM") :]
+    found = {}
+    for line in filter(None, text.replace("\\\n", " ").splitlines()):
+        word, argument = line.split(maxsplit=1)
+        if word == "FROM":
+            argument, name = argument.split(" AS ")
+        found.setdefault(name, []).append((word, argument))
+    return found
 
 
 class Root:
@@ -61,28 +67,38 @@ class Root:
         ignore = shutil.ignore_patterns(*(rule[3:] for rule in rules if rule.startswith("**/")))
         self.inside(target).mkdir(exist_ok=True)
         for name in (rule[1:] for rule in rules if rule.startswith("!")):
-            path, copy = REPOSITORY / name, self.inside(target) / name
+            path, copied = REPOSITORY / name, self.inside(target) / name
             if path.is_dir():
-                shutil.copytree(path, copy, ignore=ignore, dirs_exist_ok=True)
+                shutil.copytree(path, copied, ignore=ignore, dirs_exist_ok=True)
             else:
-                shutil.copy(path, copy)
+                shutil.copy(path, copied)
+
+    def build(self, steps):
+        actions = {"FROM": self.bootstrap, "RUN": self.run, "COPY": self.copy}
+        for word, argument in steps:
+            print(f"--> {word} {' '.join(argument.split())}", flush=True)
+            if word == "USER":
+                self.user = argument
+            elif word == "WORKDIR":
+                self.workdir = argument
+            elif word == "ENV":
+                self.environment.update([argument.split("=", 1)])
+            elif word != "ENTRYPOINT":
+                actions[word](argument)
 
 
 def main(folder):
-    root = Root(folder / "root")
-    actions = {"FROM": root.bootstrap, "RUN": root.run, "COPY": root.copy}
-    for word, argument in last_stage():
-        print(f"--> {word} {' '.join(argument.split())}", flush=True)
-        if word == "USER":
-            root.user = argument
-        elif word == "WORKDIR":
-            root.workdir = argument
-        elif word == "ENV":
-            root.environment.update([argument.split("=", 1)])
-        elif word != "ENTRYPOINT":
-            actions[word](argument)
-    shutil.copy(Path(__file__).with_name("smoke.py"), root.inside("/tmp/smoke.py"))
-    root.run("python /tmp/smoke.py", NO_GCE_CHECK="true")
+    base = Root(folder / "root")
+    base.build(stages()["base"])
+    shutil.copy(Path(__file__).with_name("smoke.py"), base.inside("/tmp/smoke.py"))
+    base.inside("/var/opt/google").mkdir(mode=0o755)
+    # They share the files, so root goes last: the user could not replace what it installs.
+    for target in ("tasks", "dataflow"):
+        start, *steps = stages()[target]
+        assert start == ("FROM", "base")
+        root = copy.copy(base)
+        root.build(steps)
+        root.run(f"python /tmp/smoke.py {target}", NO_GCE_CHECK="true")
 
 
 if __name__ == "__main__":

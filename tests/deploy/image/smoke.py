@@ -11,7 +11,10 @@ from pathlib import Path
 
 from tfx_bridge.deploy.beam_args import package_wheel
 
-assert os.getuid() != 0
+is_for_dataflow = sys.argv[1] == "dataflow"
+assert (os.getuid() == 0) == is_for_dataflow
+# As Dataflow is reported to mount it. Beam's launcher stages a job's packages there.
+assert os.access("/var/opt/google", os.W_OK) == is_for_dataflow
 assert tuple(map(int, platform.libc_ver()[1].split("."))) >= (2, 39)
 
 # What Vertex tasks, Vertex training jobs, KFP tasks and Beam workers start.
@@ -36,5 +39,8 @@ with tempfile.TemporaryDirectory() as folder:
     assert json.loads(Path(folder, "out/summary.json").read_text())["blessed"]
 
 # As a Beam worker does with the packages of a job.
-subprocess.run([sys.executable, "-m", "pip", "install", "--no-index", package_wheel()], check=True)
+subprocess.run(
+    [sys.executable, "-m", "pip", "install", "--no-index", "--force-reinstall", package_wheel()],
+    check=True,
+)
 print(f"The smoke test passed: Python {platform.python_version()}, glibc {platform.libc_ver()[1]}.")

@@ -9,6 +9,8 @@ require_extra("tfx", __name__)
 __all__ = [
     "Evaluator",
     "GroupExamples",
+    "LatestPushedModel",
+    "Pusher",
     "Trainer",
     "TransformedExampleBridge",
     "Tuner",
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from tfx_bridge.components.bridge import TransformedExampleBridge
     from tfx_bridge.components.evaluator import Evaluator
     from tfx_bridge.components.group_examples import GroupExamples
+    from tfx_bridge.components.latest_pushed_model import LatestPushedModel
+    from tfx_bridge.components.pusher import Pusher
     from tfx_bridge.components.resolvers import latest_bundle
     from tfx_bridge.components.trainer import Trainer
     from tfx_bridge.components.tuner import Tuner

@@ -8,6 +8,7 @@ from tfx import v1 as tfx
 from tfx_bridge import report
 from tfx_bridge.artifacts.bundle import TransformBundle
 from tfx_bridge.compat import components as compat
+from tfx_bridge.components.reach import ChecksStores
 from tfx_bridge.components.resolvers import latest_transform
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.executors import bridge
@@ -30,7 +31,7 @@ class TransformedExampleBridgeSpec(compat.ComponentSpec):
     }
 
 
-class TransformedExampleBridge(tfx.types.BaseBeamComponent):
+class TransformedExampleBridge(ChecksStores, tfx.types.BaseBeamComponent):
     """Checks that Transform's outputs belong together, and counts their rows and labels.
 
     Outputs:

@@ -10,6 +10,7 @@ from tfx import v1 as tfx
 from tfx_bridge import report
 from tfx_bridge.artifacts.bundle import TransformBundle
 from tfx_bridge.compat import components as compat
+from tfx_bridge.components.reach import ChecksStores
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.component_job import checked_engine
 from tfx_bridge.evaluation.plan.eval_config import check_label_keys
@@ -29,7 +30,7 @@ _DECLARED = {
 }
 
 
-class Evaluator(tfx.components.Evaluator):
+class Evaluator(ChecksStores, tfx.components.Evaluator):
     """Takes the stock Evaluator's arguments, and these. Without them it gives stock's results.
 
     Args:

@@ -7,6 +7,7 @@ from typing import ClassVar
 from tfx import v1 as tfx
 
 from tfx_bridge.compat import components as compat
+from tfx_bridge.components.reach import ChecksStores
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.executors import group_examples
 
@@ -20,7 +21,7 @@ class GroupExamplesSpec(compat.ComponentSpec):
     OUTPUTS: ClassVar = {"examples": compat.ChannelParameter(_Examples)}
 
 
-class GroupExamples(tfx.types.BaseBeamComponent):
+class GroupExamples(ChecksStores, tfx.types.BaseBeamComponent):
     """Rewrites Examples so that, in each split, a key's rows are adjacent and in one file.
 
     `batch_by_key(..., adjacent=True)` can then stream them. Place it after Transform, which

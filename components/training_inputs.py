@@ -9,6 +9,7 @@ from tfx import v1 as tfx
 
 from tfx_bridge.artifacts.bundle import TransformBundle
 from tfx_bridge.compat import components as compat
+from tfx_bridge.components.reach import ChecksStores
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.training.inputs import BUNDLE, EXTRA_INPUT_NAMES, STATISTICS_INPUTS
 
@@ -19,7 +20,7 @@ _INPUT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _ARGUMENTS_ONLY = ("transformed_examples", "extra_inputs", EXTRA_INPUT_NAMES)
 
 
-class TakesNewInputs:
+class TakesNewInputs(ChecksStores):
     """The constructor of a subclass of `STOCK`. List this first among its bases."""
 
     STOCK: ClassVar[type]

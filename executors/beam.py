@@ -2,7 +2,9 @@
 
 import copy
 
+from tfx_bridge import storage
 from tfx_bridge.compat.beam import BaseBeamExecutor
+from tfx_bridge.compat.components import Artifacts
 from tfx_bridge.deploy.beam_args import SKIP_SDIST, complete_beam_args
 
 
@@ -22,3 +24,10 @@ class BeamExecutor(BaseBeamExecutor):
         self._beam_pipeline_args: list[str]
         if self._make_beam_pipeline_fn is None:
             self._beam_pipeline_args = complete_beam_args(self._beam_pipeline_args)
+
+    def _require_reachable(self, input_dict: Artifacts, output_dict: Artifacts) -> None:
+        """Beam reads examples and writes outputs. The other inputs are read by TensorFlow alone."""
+        for artifacts in (*input_dict.values(), *output_dict.values()):
+            for artifact in artifacts:
+                by_beam = artifact.type_name == "Examples" or artifacts in output_dict.values()
+                storage.require_reachable(artifact.uri, by_beam=by_beam)

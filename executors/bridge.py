@@ -21,6 +21,7 @@ class Executor(BeamExecutor):
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         self._log_startup(input_dict, output_dict, exec_properties)
+        self._require_reachable(input_dict, output_dict)
         (bundle_artifact,), (statistics,) = output_dict["bundle"], output_dict["statistics"]
         examples = input_dict.get("transformed_examples", [])
         bundle = build_bundle(

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator
 
 from tfx_bridge import report
+from tfx_bridge.bundle import pushed
 from tfx_bridge.compat import evaluator as compat
 from tfx_bridge.compat.components import Artifacts
 from tfx_bridge.errors import BridgeError
@@ -13,22 +14,28 @@ from tfx_bridge.evaluation.drop_in import fallback, run as drop_in
 from tfx_bridge.evaluation.tfma.run import evaluate
 from tfx_bridge.executors.beam import BeamExecutor
 from tfx_bridge.storage import layout
+from tfx_bridge.storage.formats import DETAILS
 
 
 class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
     """Evaluates against a label transform if there is one, and else gives the stock results."""
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
+        self._require_reachable(input_dict, output_dict)
         evaluation_uri = output_dict["evaluation"][0].uri
         blessings = output_dict.get("blessing", [])
         try:
             for artifact in blessings:
                 blessing.withdraw(artifact)
             with layout.new_evaluation(evaluation_uri):
-                verdict = self._evaluate(input_dict, output_dict, exec_properties)
+                inputs, notes = _with_current_baseline(input_dict)
+                verdict = self._evaluate(inputs, output_dict, exec_properties)
+                if notes:
+                    details = DETAILS.read(evaluation_uri)
+                    DETAILS.write(evaluation_uri, {**details, "notes": notes + details["notes"]})
                 report.write_report(evaluation_uri)
                 if verdict is not None:
-                    blessing.record(blessings[0], verdict, input_dict, exec_properties)
+                    blessing.record(blessings[0], verdict, inputs, exec_properties)
         except BaseException:
             for artifact in blessings:
                 blessing.withdraw(artifact)
@@ -68,3 +75,14 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
                 yield
         finally:
             self._beam_pipeline_args = arguments
+
+
+def _with_current_baseline(inputs: Artifacts) -> tuple[Artifacts, list[str]]:
+    """Checks a baseline from LatestPushedModel, and leaves it out, with a note, if it is empty."""
+    for baseline in inputs.get("baseline_model") or ():
+        pushed.require_latest(baseline, inputs.get("model") or ())
+        if pushed.is_absent(baseline):
+            folder = baseline.get_string_custom_property(pushed.DESTINATION)
+            note = f"There is no baseline, because no model has been pushed to {folder}."
+            return {**inputs, "baseline_model": []}, [note]
+    return inputs, []

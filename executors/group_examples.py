@@ -21,6 +21,7 @@ class Executor(BeamExecutor):
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         self._log_startup(input_dict, output_dict, exec_properties)
+        self._require_reachable(input_dict, output_dict)
         keys = tuple(json.loads(exec_properties["keys"]))
         # The same folder may have been imported twice.
         given = input_dict.get("input_examples", [])

@@ -4,10 +4,25 @@ import json
 import os
 from typing import Any
 
+from tfx import v1 as tfx
+
+from tfx_bridge import storage
 from tfx_bridge.bundle.model_record import write_model_record
 from tfx_bridge.compat.components import Artifacts, StockTrainerExecutor
 from tfx_bridge.training.inputs import TrainingInputs
-from tfx_bridge.training.properties import publish_model_properties, write_model_properties
+from tfx_bridge.training.properties import (
+    ModelProperties,
+    publish_model_properties,
+    storable,
+    write_model_properties,
+)
+
+
+class _FnArgs(tfx.components.FnArgs):
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "model_properties":
+            storable(value)
+        super().__setattr__(name, value)
 
 
 class Executor(StockTrainerExecutor):
@@ -15,10 +30,11 @@ class Executor(StockTrainerExecutor):
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         self._inputs = TrainingInputs(input_dict, exec_properties)
+        (model,) = output_dict["model"]
+        storage.require_reachable(model.uri)
         super().Do(self._inputs.stock_inputs(), output_dict, exec_properties)
         if not _is_chief():
             return
-        (model,) = output_dict["model"]
         if self._inputs.bundle is not None:
             write_model_record(model.uri, self._inputs.bundle)
         write_model_properties(model.uri, self._fn_args.model_properties)
@@ -27,9 +43,10 @@ class Executor(StockTrainerExecutor):
     def _GetFnArgs(
         self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict
     ) -> Any:
-        self._fn_args = super()._GetFnArgs(input_dict, output_dict, exec_properties)
+        self._fn_args = _FnArgs()
+        stock = super()._GetFnArgs(input_dict, output_dict, exec_properties)
+        self._fn_args.__dict__.update(vars(stock), model_properties=ModelProperties())
         self._inputs.add_to(self._fn_args)
-        self._fn_args.model_properties = {}
         return self._fn_args
 
 

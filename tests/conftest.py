@@ -5,6 +5,8 @@ import pytest
 
 # Google's client libraries would otherwise probe for a cloud metadata server.
 os.environ["NO_GCE_CHECK"] = "true"
+# TensorFlow otherwise clears 64 MB for each file that it reads from the Cloud Storage emulator.
+os.environ["GCS_READ_CACHE_BLOCK_SIZE_MB"] = "1"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 pytest.register_assert_rewrite("tests.evaluation.like_stock.compare")

@@ -28,6 +28,7 @@ class Options:
         baseline: Whether to score the latest blessed model too.
         baseline_tolerance: By how much macro F1 may fall short of the baseline's. None shows the
             baseline without holding the model to it.
+        pushed_baseline: Takes the latest pushed model as the baseline, which needs no MLMD.
     """
 
     name: str = "classifier"
@@ -40,6 +41,7 @@ class Options:
     min_macro_f1: float = 0.0
     baseline: bool = True
     baseline_tolerance: float | None = 0.02
+    pushed_baseline: bool = False
 
     @classmethod
     def for_data(cls, rows: LabelledRows, **changes: Any) -> "Options":

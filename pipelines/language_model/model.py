@@ -28,10 +28,10 @@ def run_fn(fn_args: Any) -> None:
     )
     model.compile(keras.optimizers.Adam(schedule), bundle.label_transform.keras_loss())
     history = model.fit(
-        bundle.dataset("train", batch_size, seed=config["seed"]).repeat(),
+        bundle.dataset("train", batch_size, features=model.input, seed=config["seed"]).repeat(),
         steps_per_epoch=steps,
         epochs=epochs,
-        validation_data=bundle.dataset("validation", batch_size),
+        validation_data=bundle.dataset("validation", batch_size, features=model.input),
         callbacks=[
             keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True),
             keras_models.log_epochs(),
@@ -57,7 +57,9 @@ def run_fn(fn_args: Any) -> None:
 def build_model(bundle: Bundle, sequence_length: int, config: Mapping[str, Any]) -> keras.Model:
     ids = keras.Input([sequence_length], dtype="int64", name="input_ids")
     hidden = keras.layers.Embedding(bundle.num_classes, config["embedding_size"])(ids)
-    hidden = keras.layers.LSTM(config["lstm_units"], return_sequences=True)(hidden)
+    # On a GPU, cuDNN's LSTM would be exported too, and a CPU cannot run it.
+    lstm = keras.layers.LSTM(config["lstm_units"], return_sequences=True, use_cudnn=False)
+    hidden = lstm(hidden)
     hidden = keras.layers.Dropout(config["dropout"])(hidden)
     output = keras.layers.Dense(bundle.num_classes)
     model = keras.Model({"input_ids": ids}, output(hidden))

@@ -14,7 +14,7 @@ from tfx_bridge.pipelines.shared import common_nodes, keras_models
 from tfx_bridge.pipelines.shared.locations import Locations
 
 # These do not reach the Trainer, so that a new threshold does not defeat its cache.
-_OTHER_OPTIONS = ("name", "max_perplexity", "baseline", "baseline_tolerance")
+_OTHER_OPTIONS = ("name", "max_perplexity", "baseline", "baseline_tolerance", "pushed_baseline")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Options:
         baseline: Whether to score the latest blessed model too.
         baseline_tolerance: By what share perplexity may exceed the baseline's. None shows the
             baseline without holding the model to it.
+        pushed_baseline: Takes the latest pushed model as the baseline, which needs no MLMD.
     """
 
     name: str = "language-model"
@@ -41,6 +42,7 @@ class Options:
     max_perplexity: float = tokens.MAX_CLASSES
     baseline: bool = True
     baseline_tolerance: float | None = 0.01
+    pushed_baseline: bool = False
 
     @classmethod
     def for_data(cls, corpus: Corpus, **changes: Any) -> "Options":

@@ -9,7 +9,7 @@ from tfx import v1 as tfx
 
 from tfx_bridge import storage
 from tfx_bridge.compat.analysis import config_pb2
-from tfx_bridge.components import Evaluator, TransformedExampleBridge
+from tfx_bridge.components import Evaluator, LatestPushedModel, Pusher, TransformedExampleBridge
 from tfx_bridge.deploy.beam_args import local_beam_args
 from tfx_bridge.pipelines.shared.locations import Locations
 from tfx_bridge.pipelines.shared.splits import SPLITS, file_name, short_digest
@@ -48,12 +48,9 @@ def evaluate_and_push(
 ) -> Any:
     """Returns a caching pipeline of `nodes`, which end in a Trainer, and what follows them."""
     example_gen, *_, trainer = nodes
-    types = tfx.types.standard_artifacts
-    baseline = tfx.dsl.Resolver(
-        strategy_class=tfx.dsl.experimental.LatestBlessedModelStrategy,
-        model=tfx.dsl.Channel(type=types.Model),
-        model_blessing=tfx.dsl.Channel(type=types.ModelBlessing),
-    ).with_id("LatestBlessedModel")
+    folder = {"base_directory": storage.join(locations.serving_root, options.name)}
+    destination = tfx.proto.PushDestination(filesystem=folder)
+    baseline = LatestPushedModel(destination) if options.pushed_baseline else _latest_blessed()
     evaluator = Evaluator(
         # Raw examples, so that a baseline with another vocabulary is scored with its own graph.
         examples=example_gen.outputs["examples"],
@@ -62,11 +59,10 @@ def evaluate_and_push(
         baseline_model=baseline.outputs["model"] if options.baseline else None,
         eval_config=eval_config,
     )
-    folder = {"base_directory": storage.join(locations.serving_root, options.name)}
-    pusher = tfx.components.Pusher(
+    pusher = (Pusher if options.pushed_baseline else tfx.components.Pusher)(
         model=trainer.outputs["model"],
         model_blessing=evaluator.outputs["blessing"],
-        push_destination=tfx.proto.PushDestination(filesystem=folder),
+        push_destination=destination,
     )
     connect = tfx.orchestration.metadata.sqlite_metadata_connection_config
     return tfx.dsl.Pipeline(
@@ -79,6 +75,15 @@ def evaluate_and_push(
         else None,
         beam_pipeline_args=list(beam_args or local_beam_args()),
     )
+
+
+def _latest_blessed() -> Any:
+    types = tfx.types.standard_artifacts
+    return tfx.dsl.Resolver(
+        strategy_class=tfx.dsl.experimental.LatestBlessedModelStrategy,
+        model=tfx.dsl.Channel(type=types.Model),
+        model_blessing=tfx.dsl.Channel(type=types.ModelBlessing),
+    ).with_id("LatestBlessedModel")
 
 
 def eval_config(gate: str, threshold: Any, others: Sequence[str], slice_keys: Sequence[str]) -> Any:

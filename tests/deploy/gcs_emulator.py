@@ -114,7 +114,7 @@ class _Api:
         if not path.startswith("/storage/v1/"):
             return self._download(unquote(path[1:]), headers)
         path = path.removeprefix("/storage/v1")
-        if match := re.fullmatch(r"/b/([^/]+)(/o)?", path):
+        if match := re.fullmatch(r"/b/([^/]+)(?:(/o)|/storageLayout)?", path):
             return 200, self._list(match[1], query) if match[2] else {"name": match[1]}, {}
         match = re.fullmatch(f"{_OBJECT}(?:/(?:copyTo|rewriteTo){_OBJECT})?", path)
         key = _key(match[1], match[2])
@@ -196,8 +196,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.close_connection = False
 
     def _answer(self):
-        body = self._body()
-        status, answer, more = self.server.api.answer(self.command, self.path, self.headers, body)
+        try:
+            request = self.command, self.path, self.headers, self._body()
+            status, answer, more = self.server.api.answer(*request)
+        except Exception as error:
+            # The clients would retry anything else for minutes.
+            status, answer, more = 400, f"{self.path} is not emulated: {error!r}".encode(), {}
         if isinstance(answer, dict):
             answer, more = json.dumps(answer).encode(), {"Content-Type": "application/json"}
         self.send_response(status)

@@ -79,7 +79,7 @@ class Cluster:
             assert source["producerTask"] in produced, f"cannot find producer task {source}"
             inputs[key] = produced[source["producerTask"]][source["outputArtifactKey"]]
         fingerprint = json.dumps([executor, parameters, inputs], sort_keys=True)
-        if not (task["cachingOptions"].get("enableCache") and fingerprint in self._cache):
+        if not (task.get("cachingOptions", {}).get("enableCache") and fingerprint in self._cache):
             folder += f"/{uuid.uuid4()}"
             declared = component.get("outputDefinitions", {}).get("artifacts", {})
             outputs = {

@@ -7,6 +7,10 @@ from tfx.dsl.component.experimental.annotations import OutputDict
 from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter
 from tfx.v1.types.standard_artifacts import Model, String
 
+from tfx_bridge.bundle import pushed
+
+versions_seen = []
+
 
 @tfx.dsl.components.component
 def Make(model: OutputArtifact[Model], text: Parameter[str], number: Parameter[int] = 0):
@@ -33,6 +37,12 @@ def Echo(out: OutputArtifact[String], text: Parameter[str]):
 @tfx.dsl.components.component
 def Measure(model: InputArtifact[Model]) -> OutputDict(length=int):
     return {"length": len(model.get_string_custom_property("text"))}
+
+
+@tfx.dsl.components.component
+def PushedVersion(model: InputArtifact[Model], out: OutputArtifact[Model]):
+    version = model.get_string_custom_property(pushed.VERSION)
+    versions_seen.append(None if pushed.is_absent(model) else version)
 
 
 def run_fn_with_a_large_property(fn_args):

@@ -4,6 +4,7 @@ import random
 
 import tensorflow as tf
 import tensorflow_transform as tft
+from tensorflow_model_analysis.proto import config_pb2
 from tfx import v1 as tfx
 
 from tfx_bridge import LabelTransform
@@ -56,3 +57,27 @@ def pipeline_of(nodes, folder, beam_args=None):
         metadata_connection_config=store,
         beam_pipeline_args=beam_args or local_beam_args(),
     )
+
+
+def run_fn(fn_args):
+    """Exports a model that names the animal of a row's group, except in `wrong_groups`."""
+    names = fn_args.bundle.class_names
+    wrong = fn_args.custom_config["wrong_groups"]
+    answers = [names.index(ANIMALS[(group + (group < wrong)) % 3]) for group in range(20)]
+    model = tf.Module()
+    model.scores = tf.Variable(tf.one_hot(answers, len(names), 0.8, 0.1))
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")])
+    def serve(examples):
+        spec = {"group": tf.io.FixedLenFeature([], tf.int64)}
+        return {"scores": tf.gather(model.scores, tf.io.parse_example(examples, spec)["group"])}
+
+    tf.saved_model.save(model, fn_args.serving_model_dir, serve)
+    fn_args.model_properties["classes"] = names
+
+
+def no_worse_than_the_baseline():
+    change = {"direction": "HIGHER_IS_BETTER", "absolute": {"value": -1e-6}}
+    threshold = {"value_threshold": {"lower_bound": {"value": 0.5}}, "change_threshold": change}
+    metric = {"class_name": "CategoricalAccuracy", "threshold": threshold}
+    return config_pb2.EvalConfig(model_specs=[{}], metrics_specs=[{"metrics": [metric]}])

@@ -1,11 +1,15 @@
 import json
 import re
+import shlex
+import sys
 
 import pytest
 import yaml
 from google.protobuf import json_format
 from kfp.pipeline_spec import pipeline_spec_pb2
 
+from tests.deploy.kfp_cluster import Cluster, api_server
+from tests.docs_code import ROOT
 from tfx_bridge.pipelines.cli import main
 
 IMAGE = "registry/image:1"
@@ -55,7 +59,7 @@ def test_vertex(pipeline, tasks, tmp_path, capsys):
     assert uri in json.dumps(parameters)
 
 
-@pytest.mark.parametrize(("pipeline", "tasks"), [("language-model", 8), ("classifier", 9)])
+@pytest.mark.parametrize(("pipeline", "tasks"), [("language-model", 9), ("classifier", 10)])
 def test_kubeflow(pipeline, tasks, tmp_path):
     places = ["--data-root", "volume/data", "--serving-root", "volume/serving"]
     more = ["--pipeline", pipeline, "--output", "out/job.yaml", *places]
@@ -65,6 +69,27 @@ def test_kubeflow(pipeline, tasks, tmp_path):
     titles = set(re.findall(r"schemaTitle: (\S+)", text))
     assert titles == {f"system.{x}" for x in ("Artifact", "Dataset", "Model", "Metrics", "HTML")}
     assert (tmp_path / "volume/data/eval.tfrecord").exists()
+
+
+def test_the_command_for_kubeflow_puts_the_artifacts_under_the_root(tmp_path, capsys, monkeypatch):
+    root = "minio://bucket/it's mine"
+    places = ["--data-root", "data", "--serving-root", "serving"]
+    assert compile_for("kubeflow", *places, root=root) == 0
+    printed = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    page = (ROOT / "docs/deploy/kubeflow.md").read_text()
+    documented = shlex.split(re.search(r"^python -c .*?gs://BUCKET/root$", page, re.M | re.S)[0])
+    assert [word for word in documented if word != "\n"] == [*printed[:-1], "gs://BUCKET/root"]
+
+    with api_server() as (url, runs):
+        monkeypatch.setattr(sys, "argv", ["-c", url, *printed[4:]])
+        exec(printed[2], {})
+    (run,) = runs
+    # Of the tasks, only this one runs in a moment.
+    spec = run["pipeline_spec"].get("pipeline_spec", run["pipeline_spec"])
+    tasks = spec["root"]["dag"]["tasks"]
+    spec["root"]["dag"]["tasks"] = {"latestpushedmodel": tasks["latestpushedmodel"]}
+    outputs = Cluster(tmp_path).run(spec, run["runtime_config"].get("pipeline_root"))
+    assert outputs["latestpushedmodel"]["model"]["uri"].startswith(f"{root}/language-model/")
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ class Runs:
         (folder / "story.txt").write_text(story(120), encoding="utf-8")
         read_corpus(folder / "story.txt").records.write(str(folder / "data"))
         self.job = compile_job(self.pipeline("vertex"), image="image")
-        kfp_pipeline = to_kfp_pipeline(self.pipeline("kfp", baseline=False), image="image")
+        kfp_pipeline = to_kfp_pipeline(self.pipeline("kfp", pushed_baseline=True), image="image")
         compiler.Compiler().compile(kfp_pipeline, str(folder / "kfp.yaml"))
         self.replay = Replay(functools.partial(run_command, python))
         with ThreadPoolExecutor() as pool:

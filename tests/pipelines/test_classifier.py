@@ -5,12 +5,13 @@ import re
 import types
 from pathlib import Path
 
+import keras_tuner
 import pytest
 import tensorflow as tf
 from sklearn.metrics import accuracy_score, f1_score
 
-from tests.pipelines import command, samples
-from tfx_bridge.pipelines.classifier import pipeline
+from tests.pipelines import command, gpu, samples
+from tfx_bridge.pipelines.classifier import model as trainer_module, pipeline
 from tfx_bridge.pipelines.classifier.data import read_rows
 
 
@@ -49,6 +50,19 @@ def predictions(model_path, rows):
     scores = model.signatures["serving_default"](tf.constant(examples))["scores"].numpy()
     names = model.signatures["class_names"]()["names"].numpy()
     return [name.decode() for name in names[scores.argmax(axis=1)]]
+
+
+def test_a_model_trained_as_on_a_gpu_runs_on_a_cpu(demo, tmp_path, monkeypatch):
+    exported = gpu.train_as_on_a_gpu(
+        trainer_module.run_fn,
+        demo.summary,
+        tmp_path / "model",
+        monkeypatch,
+        custom_config=vars(pipeline.Options(epochs=8)),
+        hyperparameters=keras_tuner.HyperParameters().get_config(),
+    )
+    rows = demo.rows.records.splits["eval"]
+    assert accuracy_score([row["label"] for row in rows], predictions(exported, rows)) > 0.6
 
 
 def test_the_pushed_model_has_the_reported_scores(demo):

@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.pipelines import command, samples
+from tests.pipelines import command, gpu, samples
 from tfx_bridge import Bundle
+from tfx_bridge.bundle.statistics import read_statistics
+from tfx_bridge.pipelines.language_model import model as trainer_module
 from tfx_bridge.pipelines.language_model.data import read_corpus
+from tfx_bridge.pipelines.language_model.pipeline import Options
 
 COMPONENTS = [
     "ImportExampleGen",
@@ -91,6 +94,22 @@ def test_the_terminal_gets_a_line_a_component_and_a_table(first_demo):
     assert len(lines) < 25
     assert first_demo.process.stderr == ""
     assert "Component Trainer is running" in (first_demo.output / "demo.log").read_text()
+
+
+def test_a_model_trained_as_on_a_gpu_runs_on_a_cpu(first_demo, tmp_path, monkeypatch):
+    (statistics,) = first_demo.output.rglob("post_transform_stats/*")
+    exported = gpu.train_as_on_a_gpu(
+        trainer_module.run_fn,
+        first_demo.summary,
+        tmp_path / "model",
+        monkeypatch,
+        custom_config=vars(Options(epochs=1, max_steps=2, embedding_size=4, lstm_units=4)),
+        post_transform_stats=read_statistics(str(statistics)),
+    )
+    perplexity = served_perplexity(
+        {**first_demo.summary, "pushed_model": exported}, first_demo.text
+    )
+    assert 1 < perplexity < Bundle.load(first_demo.summary["bundle"]).num_classes
 
 
 def test_the_pushed_model_suggests_next_words(first_demo):

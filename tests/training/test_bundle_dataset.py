@@ -1,9 +1,13 @@
 import collections
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tests.training.support import LABEL_KINDS, ROWS
+from tfx_bridge import storage
+from tfx_bridge.errors import BridgeError
 
 
 def row_ids(dataset):
@@ -83,3 +87,63 @@ def test_a_list_key_is_the_same_whichever_rows_it_is_parsed_with(main_run, monke
     dataset = main_run.bundle.dataset("train", batch_by=batch_by)
     # The key is a text's words after the second: none for two of the four texts.
     assert sorted(len(label) for _, label, _ in dataset) == [25, 25, 50]
+
+
+@pytest.mark.parametrize("batches", [{"batch_size": 50}, {"batch_by": "group"}])
+def test_chosen_features_change_neither_the_label_nor_its_mask(main_run, batches):
+    bundle = main_run.all_kinds.for_output("masked")
+    whole, chosen = (bundle.dataset("eval", features=f, **batches) for f in (None, ["x", "ragged"]))
+    for (features, *rest), (few, *same) in zip(whole, chosen, strict=True):
+        assert set(few) == {"x", "ragged"}
+        assert few["ragged"].to_list() == features["ragged"].to_list()
+        np.testing.assert_equal([each.numpy() for each in same], [each.numpy() for each in rest])
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        ([], "at least one"),
+        ("anmal", "not among the features: 'animal'"),
+        (keras.Input([1]), "names"),
+    ],
+)
+def test_features_that_are_not_there(main_run, features, message):
+    with pytest.raises(BridgeError, match=message):
+        main_run.bundle.dataset("eval", 5, features=features)
+
+
+def model_for(bundle, shape, xla):
+    x = keras.Input([1], name="x")
+    sizes = [*shape, bundle.num_classes]
+    ramp = keras.initializers.Constant(np.linspace(-1, 1, np.prod(sizes))[None])
+    scores = keras.layers.Reshape(sizes)(
+        keras.layers.Dense(int(np.prod(sizes)), kernel_initializer=ramp)(x)
+    )
+    model, labels = keras.Model({"x": x}, scores), bundle.label_transform
+    loss, metrics = labels.keras_loss(from_logits=True), labels.keras_metrics(from_logits=True)
+    model.compile("sgd", loss, weighted_metrics=metrics, jit_compile=xla)
+    return model
+
+
+@pytest.mark.parametrize(("kind", "shape"), [("string", []), ("ragged", [4]), ("tags", [])])
+def test_xla_trains_on_chosen_features_though_others_are_strings(main_run, kind, shape):
+    bundle, results = main_run.all_kinds.for_output(kind), []
+    for xla in (True, False):
+        model = model_for(bundle, shape, xla)
+        dataset = bundle.dataset("eval", 25, features=model.input)
+        results.append(model.fit(dataset, shuffle=False, verbose=0).history)
+    assert results[0] == {name: pytest.approx(each, rel=1e-4) for name, each in results[1].items()}
+
+
+def test_xla_fails_on_a_string_feature_that_the_model_does_not_read(main_run):
+    dataset = main_run.bundle.dataset("eval", 25, features=["x", "animal"])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="DT_STRING"):
+        model_for(main_run.bundle, [], xla=True).fit(dataset, verbose=0)
+
+
+def test_making_a_dataset_opens_no_file_of_examples(main_run, monkeypatch):
+    """From a bucket, TensorFlow downloads up to 64 MB for the least read."""
+    opened, open_bytes = [], storage.open_bytes
+    monkeypatch.setattr(storage.files, "open_bytes", lambda p: opened.append(p) or open_bytes(p))
+    assert len(row_ids(main_run.bundle.dataset("eval", 7))) == 50
+    assert not set(opened) & set(main_run.bundle.files("eval"))

@@ -16,6 +16,8 @@ from tfx_bridge.components import Evaluator
 def test_statistics_in_the_trainer(main_run, tmp_path, monkeypatch):
     wiring, module = python_blocks("docs/recipes/statistics-in-the-trainer.md")
     monkeypatch.chdir(tmp_path)
+    # As Keras does on a GPU. The examples have string features.
+    monkeypatch.setattr("keras.Model._resolve_auto_jit_compile", lambda model: True)
     (tmp_path / "model.py").write_text(module)
     workspace = main_run.workspace
     *sources, transform = workspace.transform_nodes("preprocessing_fn")

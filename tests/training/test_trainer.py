@@ -1,9 +1,11 @@
 """Trainer and Tuner, through LocalDagRunner and a real metadata store."""
 
+import copy
 import glob
 import inspect
 import json
 import math
+import operator
 import shutil
 from pathlib import Path
 
@@ -115,10 +117,35 @@ def test_properties_become_values_that_every_runner_can_store(tmp_path, value, s
     assert (found, type(found)) == (stored, type(stored))
 
 
-@pytest.mark.parametrize("properties", [{"state": "good"}, {3: 1}, {"model": object()}, [1]])
+@pytest.mark.parametrize(
+    "properties", [{"state": "good"}, {3: 1}, {"model": object()}, {"a": "\ud800"}, [1]]
+)
 def test_properties_that_cannot_be_stored(tmp_path, properties):
     with pytest.raises(BridgeError, match="model_properties"):
         write_model_properties(str(tmp_path), properties)
+
+
+@pytest.mark.parametrize(
+    "set_it",
+    [
+        lambda fn_args, value: operator.setitem(fn_args.model_properties, "second", value),
+        lambda fn_args, value: fn_args.model_properties.update(second=value),
+        lambda fn_args, value: fn_args.model_properties.setdefault("second", value),
+        lambda fn_args, value: operator.ior(fn_args.model_properties, {"second": value}),
+        lambda fn_args, value: setattr(fn_args, "model_properties", {"second": value * 2}),
+    ],
+)
+def test_a_property_past_vertexs_limit_is_refused_when_it_is_set(main_run, set_it):
+    fn_args = copy.copy(main_run.fn_args["run_fn"])
+    fn_args.model_properties = copy.deepcopy(fn_args.model_properties)
+    for _ in range(3):
+        fn_args.model_properties["first"] = "x" * 90_000
+    before = dict(fn_args.model_properties)
+    with pytest.raises(BridgeError, match=r"200 KB on an artifact. The largest is 'second'"):
+        set_it(fn_args, "é" * 100 + "y" * 110_000)
+    assert fn_args.model_properties == before
+    set_it(fn_args, "é" * 45_000)
+    assert "second" in fn_args.model_properties
 
 
 def test_opens_properties_of_format_1():

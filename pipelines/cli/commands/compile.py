@@ -17,6 +17,10 @@ from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
 from tfx_bridge.pipelines.shared.locations import Locations
 
 _SUFFIXES = {"vertex": (".json",), "kubeflow": (".yaml", ".yml")}
+_SUBMIT = (
+    "import sys, kfp; url, file, root = sys.argv[1:]; "
+    "kfp.Client(url).create_run_from_pipeline_package(file, pipeline_root=root)"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,8 +58,7 @@ def run(args: argparse.Namespace) -> int:
         else:
             from tfx_bridge.kubeflow import to_kfp_pipeline
 
-            # The baseline comes from a resolver, and KFP has none.
-            pipeline = chosen.create_pipeline(locations, beam_args, baseline=False)
+            pipeline = chosen.create_pipeline(locations, beam_args, pushed_baseline=True)
             kfp_pipeline = to_kfp_pipeline(pipeline, image=args.image)
             from kfp.compiler import Compiler
 
@@ -68,9 +71,15 @@ def run(args: argparse.Namespace) -> int:
         copy = shlex.join(["gcloud", "storage", "rsync", data_folder, locations.data_root])
         lines += ["Before you run it, copy the examples to where it reads them:", f"  {copy}"]
     if args.target == "kubeflow":
-        lines.append("It has no baseline model, because Kubeflow has no resolvers.")
+        lines += ["Start a run with this, and your cluster's address in place of URL:"]
+        lines += [f"  {_kubeflow_command(output, locations.pipeline_root)}"]
     print(*map(printable, lines), sep="\n")
     return ExitCode.SUCCESS
+
+
+def _kubeflow_command(output: Path, root: str) -> str:
+    """KFP ignores the root in a compiled pipeline, and `kfp run create` cannot name one."""
+    return shlex.join(["python", "-c", _SUBMIT, "URL", str(output), root])
 
 
 def _output_file(args: argparse.Namespace, name: str) -> Path:

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -222,6 +222,7 @@ class Bundle:
         batch_by: str | Sequence[str] | Callable[[dict[str, Any]], Any] | None = None,
         shuffle: bool | None = None,
         *,
+        features: str | Iterable[str] | None = None,
         class_weights: bool = False,
         seed: int | None = None,
         max_memory_bytes: int | None = None,
@@ -238,6 +239,7 @@ class Bundle:
             batch_by: Makes each batch one whole group. A feature's name, several names, or a
                 function of one row's features.
             shuffle: Whether to shuffle, anew on each pass. By default, the train split only.
+            features: The names of the features to yield. By default, all but the label.
             class_weights: Whether to multiply each position's weight by its class's weight.
             seed: Chooses the shuffled orders. Without one, too, workers agree on them.
             max_memory_bytes: With `batch_by`, the limit of `tfx_bridge.data.batch_by_key`.
@@ -247,23 +249,17 @@ class Bundle:
         shuffle = split in self.train_splits if shuffle is None else shuffle
         seed = self._seeds.next(split) if shuffle and seed is None else seed
         sizes = self._split(split).record_sizes
-        reader = SplitReader(self.files(split), self.schema, sizes, shuffle, seed)
+        reader = SplitReader(self._files(split), self.schema, sizes, shuffle, seed, features)
         if batch_by is not None:
             # Each span is grouped by itself, so a key may come again in the next.
             grouped_by = self.grouped_by if len(self.examples_uris) == 1 else ()
-            records = reader.groups(batch_by, grouped_by, max_memory_bytes)
+            records, batch_size = reader.groups(batch_by, grouped_by, max_memory_bytes), None
         elif batch_size is not None:
             records = reader.batches(batch_size, self.steps(split, batch_size))
         else:
             raise BridgeError("Bundle.dataset needs batch_size=, or batch_by= for whole groups.")
         weights = weights_by_output(self.by_output()) if class_weights else {}
-        return reader.parse(
-            records,
-            batch_size if batch_by is None else None,
-            self.label_transforms,
-            weights,
-            one_hot=one_hot,
-        )
+        return reader.parse(records, batch_size, self.label_transforms, weights, one_hot=one_hot)
 
     def __repr__(self) -> str:
         rows = {split: self.num_examples(split) for split in self.splits}

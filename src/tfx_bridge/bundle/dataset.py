@@ -1,11 +1,12 @@
 """The tf.data pipeline behind `Bundle.dataset`: read, shuffle and batch bytes, then parse."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfx_bridge.bundle.files import SplitFiles
 from tfx_bridge.bundle.record_sizes import RecordSizes
 from tfx_bridge.data.rows import no_autograph
 from tfx_bridge.errors import BridgeError, unknown_name
@@ -26,17 +27,20 @@ _GROWTH_ON_PARSING = 24
 
 
 class SplitReader:
-    """Reads the files of one split, which `schema` describes."""
+    """Reads the files of one split, which `schema` describes, for `features` or all of them."""
 
     def __init__(
         self,
-        files: Sequence[str],
+        files: SplitFiles,
         schema: Any,
         sizes: Iterable[bundle_pb2.RecordSize],
         shuffle: bool,
         seed: int | None,
+        features: str | Iterable[str] | None,
     ) -> None:
-        self._source, self._specs = ExampleSource(files), feature_specs(schema)
+        self._source = ExampleSource(files.counted(), compressions=files.compressions())
+        self._specs = feature_specs(schema)
+        self._chosen = None if features is None else _chosen("features", features, self._specs)
         self._shuffle, self._seed = shuffle, seed
         self._sizes = RecordSizes()
         self._sizes.merge(sizes)
@@ -66,11 +70,11 @@ class SplitReader:
         if callable(batch_by):
             specs, key_of, adjacent = self._specs, batch_by, False
         else:
-            names = [batch_by] if isinstance(batch_by, str) else list(batch_by)
-            specs, adjacent = _key_specs(names, self._specs), set(names) == set(grouped_by)
+            specs = _chosen("batch_by", batch_by, self._specs)
+            adjacent = set(specs) == set(grouped_by)
 
             def key_of(features: dict[str, Any]) -> Any:
-                return tuple(features[name] for name in names)
+                return tuple(features[name] for name in specs)
 
         keyed = (
             self._source.dataset(self._shuffle, self._seed)
@@ -101,10 +105,14 @@ class SplitReader:
     ) -> tf.data.Dataset:
         """Turns batches of records into `(features, label, weight)`."""
         tables = {output: tf.constant(each, tf.float32) for output, each in class_weights.items()}
+        label_keys = {label.key for label in labels}
+        yielded = self._chosen or [name for name in self._specs if name not in label_keys]
+        parsed_names = {*yielded, *label_keys, *(label.mask_key for label in labels)}
+        specs = {name: spec for name, spec in self._specs.items() if name in parsed_names}
 
         @no_autograph
         def to_element(serialized: tf.Tensor) -> Any:
-            features = self._source.format.parse(serialized, self._specs)
+            features = self._source.format.parse(serialized, specs)
             targets, weights = {}, {}
             for label in labels:
                 output = label.output_name
@@ -113,8 +121,7 @@ class SplitReader:
                 weights[output] = batch.mask
                 if output in tables:
                     weights[output] *= _class_weight(label.key, tables[output], batch)
-            for label in labels:
-                features.pop(label.key, None)
+            features = {name: features[name] for name in yielded}
             if len(labels) == 1:
                 return features, *targets.values(), *weights.values()
             return (features, targets, weights) if labels else features
@@ -160,12 +167,16 @@ def _with_spacers(group: tf.Tensor) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_row_lengths(group, lengths, validate=False)
 
 
-def _key_specs(names: Sequence[str], specs: dict[str, Any]) -> dict[str, Any]:
+def _chosen(argument: str, given: str | Iterable[str], specs: dict[str, Any]) -> dict[str, Any]:
+    is_several = isinstance(given, Collection | Iterator) and not isinstance(given, str)
+    names = list(given) if is_several else [given]
     if not names:
-        raise BridgeError("batch_by needs at least one feature name.")
+        raise BridgeError(f"{argument} needs at least one feature name.")
     for name in names:
+        if not isinstance(name, str):
+            raise BridgeError(f"{argument} takes names of features, not a {type(name).__name__}.")
         if name not in specs:
-            raise unknown_name("batch_by", name, "features", specs)
+            raise unknown_name(argument, name, "features", specs)
     return {name: specs[name] for name in names}
 
 

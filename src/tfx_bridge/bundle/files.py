@@ -18,7 +18,8 @@ class SplitFiles:
         self._uri = bundle_uri
         folders = [layout.split_folder(uri, split.name) for uri in examples_uris]
         self._sizes: dict[str, dict[str, int]] = {folder: {} for folder in folders}
-        for shard in split.shards:
+        self._shards = sorted(split.shards, key=lambda shard: shard.span_index)
+        for shard in self._shards:
             self._sizes[folders[shard.span_index]][shard.name] = shard.size_bytes
 
     def counted(self) -> list[str]:
@@ -30,6 +31,11 @@ class SplitFiles:
                 if (found := storage.size(path)) != size_bytes:
                     raise stale(self._uri, path, "is gone" if found is None else "has changed")
         return paths
+
+    def compressions(self) -> list[str]:
+        """Returns that of each of `counted`, or none if the bundle is too old to have them."""
+        known = all(shard.HasField("compression") for shard in self._shards)
+        return [shard.compression for shard in self._shards] if known else []
 
     def check(self, allow_added: bool) -> None:
         self.counted()

@@ -45,14 +45,27 @@ def write_model_record(model_uri: str, bundle: Bundle) -> None:
     MODEL_RECORD.write(root, record)
 
 
+def copy_record_into(saved_model: str, model: Any) -> None:
+    """Puts a Model artifact's record, if it has one, inside a copy of its SavedModel."""
+    source, target = storage.location(model), storage.join(saved_model, layout.EXTRA_ASSETS)
+    if MODEL_RECORD.is_in(source):
+        # A warm start may have copied its base model's.
+        storage.remove(storage.parent(MODEL_RECORD.path(target)))
+        storage.copy_folder(storage.join(source, _GRAPH), storage.join(target, _GRAPH))
+        storage.write(MODEL_RECORD.path(target), storage.read(MODEL_RECORD.path(source)))
+
+
 def load_model_record(model_uri: Any) -> ModelRecord | None:
     """Returns a model's record, or None if it was not trained on a bundle.
 
     Args:
-        model_uri: A Model artifact, its URI, or its serving folder (as in `FnArgs.base_model`).
+        model_uri: A Model artifact, its URI, its serving folder (as in `FnArgs.base_model`), or a
+            model that our Pusher has pushed.
     """
-    root = layout.model_artifact_of(storage.location(model_uri))
-    if not MODEL_RECORD.is_in(root):
+    given = storage.location(model_uri)
+    inside = storage.join(layout.saved_model_in(given), layout.EXTRA_ASSETS)
+    root = next(filter(MODEL_RECORD.is_in, (layout.model_artifact_of(given), inside)), None)
+    if root is None:
         return None
     record = MODEL_RECORD.read_message(root, bundle_pb2.ModelRecord())
     if not storage.exists(storage.join(root, _GRAPH, layout.GRAPH_MODEL)):

@@ -88,7 +88,7 @@ class ShardReader(beam.DoFn):
             for record in ExampleSource([path], self._sources.format).records():
                 rows += 1
                 yield record
-            shard.num_examples = rows
+            shard.num_examples, shard.compression = rows, self._sources.format.compression(path)
 
 
 def _tasks(shards: Mapping[str, bundle_pb2.ExampleShard]) -> list[list[_Shard]]:

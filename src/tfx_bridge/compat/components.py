@@ -5,12 +5,16 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from tfx.components.pusher.executor import Executor as StockPusherExecutor
 from tfx.components.trainer.executor import GenericExecutor as StockTrainerExecutor
 from tfx.components.tuner.executor import Executor as StockTunerExecutor
 from tfx.components.util.udf_utils import get_fn as load_user_function
+from tfx.dsl.components.base.base_driver import BaseDriver as _LegacyDriver
+from tfx.dsl.components.base.base_executor import BaseExecutor
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec, ExecutorClassSpec
 from tfx.dsl.placeholder.placeholder import Placeholder
 from tfx.orchestration.portable.input_resolution.exceptions import InputResolutionError
+from tfx.proto.orchestration.driver_output_pb2 import DriverOutput
 from tfx.types.artifact_utils import (
     deserialize_artifact,
     jsonify_artifact_dict,
@@ -69,6 +73,21 @@ def extend_spec(
             declared[name].type_check(name, value)
             target[name] = value
     return extended
+
+
+class CacheKeyDriver(_LegacyDriver):
+    """Adds execution properties before the cache is consulted. It needs no metadata store."""
+
+    def cache_key(self, exec_properties: dict[str, Any]) -> dict[str, str]:
+        raise NotImplementedError
+
+    def run(self, execution_info: Any) -> DriverOutput:
+        added = self.cache_key(execution_info.exec_properties)
+        return DriverOutput(exec_properties={k: {"string_value": v} for k, v in added.items()})
+
+    def resolve_exec_properties(self, exec_properties: dict[str, Any], *_: Any) -> dict[str, Any]:
+        """InteractiveContext calls this in place of `run`."""
+        return {**exec_properties, **self.cache_key(exec_properties)}
 
 
 class FatalResolutionError(InputResolutionError, BridgeError):

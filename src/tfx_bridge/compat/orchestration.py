@@ -39,6 +39,8 @@ from tfx.types.artifact_utils import deserialize_artifact
 from tfx.types.channel import OutputChannel
 from tfx.utils import import_utils, io_utils
 
+from tfx_bridge.compat.components import CacheKeyDriver
+
 Artifacts = dict[str, list[Artifact]]
 set_metadata_value = data_types_utils.set_metadata_value
 
@@ -63,8 +65,9 @@ def has_driver(component: BaseComponent) -> bool:
 
 
 def driver_needs_metadata(component: BaseComponent) -> bool:
-    """ExampleGen's drivers only list files. Any other one is free to query MLMD."""
-    return has_driver(component) and not issubclass(component.driver_class, ExampleGenDriver)
+    """ExampleGen's drivers and ours only list files. Any other one is free to query MLMD."""
+    listing_files = (ExampleGenDriver, CacheKeyDriver)
+    return has_driver(component) and not issubclass(component.driver_class, listing_files)
 
 
 def user_module_wheel(component: BaseComponent, folder: str) -> tuple[str, str] | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from tfx_bridge import storage
+from tfx_bridge.bundle.pushed import destination_folder
 from tfx_bridge.compat.orchestration import BaseNode, ExecutorClassSpec
 from tfx_bridge.errors import BridgeError
 
@@ -25,3 +27,16 @@ def import_problems(node: BaseNode) -> Iterator[str]:
                 "is defined in the running script or inside a function, where a task cannot "
                 "import it. Move it to the top level of a module that is installed in the image."
             )
+
+
+def store_problems(node: BaseNode) -> Iterator[str]:
+    for problem in filter(None, map(storage.reach_problem, named_folders(node))):
+        yield f"names files that it cannot reach. {problem}"
+
+
+def named_folders(node: BaseNode) -> Iterator[str]:
+    """Yields the places that a node reads or writes though they are not artifacts."""
+    if isinstance(folder := node.exec_properties.get("input_base"), str):
+        yield folder
+    if isinstance(destination := node.exec_properties.get("push_destination"), str):
+        yield destination_folder(destination)

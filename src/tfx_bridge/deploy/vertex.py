@@ -11,9 +11,10 @@ from tfx import v1 as tfx
 
 from tfx_bridge import storage
 from tfx_bridge.compat import cloud
+from tfx_bridge.compat.components import CacheKeyDriver
 from tfx_bridge.compat.imports import require_extra
 from tfx_bridge.compat.orchestration import BaseNode, OutputChannel
-from tfx_bridge.deploy.refusals import import_problems, refuse_nodes
+from tfx_bridge.deploy.refusals import import_problems, refuse_nodes, store_problems
 from tfx_bridge.errors import BridgeError
 
 _USE_AN_IMPORTER = (
@@ -27,8 +28,9 @@ def compile_job(
 ) -> dict[str, Any]:
     """Returns the Vertex PipelineJob that TFX's KubeflowV2DagRunner makes of the pipeline.
 
-    Unlike that runner alone, this keeps the defaults of RuntimeParameters. Like it, this writes
-    a wheel of each `module_file` under the pipeline root.
+    Unlike that runner alone, this keeps the defaults of RuntimeParameters, and turns the cache off
+    for LatestPushedModel. Like it, this writes a wheel of each `module_file` under the pipeline
+    root.
 
     Args:
         pipeline: the pipeline, with the root that it has on Vertex.
@@ -57,6 +59,10 @@ def compile_job(
     runners = tfx.orchestration.experimental
     runner = runners.KubeflowV2DagRunner(runners.KubeflowV2DagRunnerConfig(default_image=image))
     job = runner.run(pipeline, parameter_values=defaults, write_out=False)
+    for node in pipeline.components:
+        # Vertex runs no driver of ours, so its cache would not see the files change.
+        if issubclass(getattr(node, "driver_class", object), CacheKeyDriver):
+            job["pipelineSpec"]["root"]["dag"]["tasks"][node.id].pop("cachingOptions", None)
     if output is not None:
         storage.write(storage.location(output), json.dumps(job, indent=2, sort_keys=True).encode())
     return job
@@ -72,6 +78,7 @@ def _problems(node: BaseNode) -> Iterator[str]:
     if isinstance(node, tfx.components.InfraValidator):
         yield "is an InfraValidator, which TFX cannot run there. Leave it out."
     yield from import_problems(node)
+    yield from store_problems(node)
     for key, channel in node.inputs.items():
         if not isinstance(channel, OutputChannel):
             yield (

@@ -20,6 +20,7 @@ BLOCK_BYTES = 8 << 20
 class ExampleSource:
     files: Sequence[str]
     format: ExampleFormat = FORMATS[TFExample.payload_format]
+    compressions: Sequence[str] = ()  # Of each file, if they are known.
 
     def records(self) -> Iterator[bytes]:
         """Yields all records in order."""
@@ -33,7 +34,7 @@ class ExampleSource:
 
     def dataset(self, shuffle: bool, seed: int | None, files_at_once: int = 1) -> tf.data.Dataset:
         """Returns all records. `shuffle` takes the files in a new order on each pass."""
-        compressions = list(map(self.format.compression, self.files))
+        compressions = list(self.compressions or map(self.format.compression, self.files))
         files = tf.data.Dataset.from_tensor_slices((list(self.files), compressions))
         files = files.shuffle(len(self.files), seed) if shuffle else files
         read = tf.autograph.experimental.do_not_convert(self.format.records)

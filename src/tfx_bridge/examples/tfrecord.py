@@ -23,8 +23,11 @@ _LENGTH, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 
 
 def is_compressed(path: str) -> bool:
+    return _starts_compressed(storage.read(path, _LENGTH.size), path)
+
+
+def _starts_compressed(header: bytes, path: str) -> bool:
     """A plain file starts with a length and its checksum. It may start as a gzip file does, too."""
-    header = storage.read(path, _LENGTH.size)
     if not header and path.endswith(".gz"):
         raise _damaged(path)
     return header != b"" and header[8:] != _CHECKSUM.pack(_checksum(header[:8]))
@@ -32,7 +35,9 @@ def is_compressed(path: str) -> bool:
 
 def read_records(path: str) -> Iterator[bytes]:
     with storage.open_bytes(path) as file:
-        stream: Any = gzip.GzipFile(fileobj=file) if is_compressed(path) else None
+        is_gzip = _starts_compressed(file.read(_LENGTH.size), path)
+        file.seek(0)
+        stream: Any = gzip.GzipFile(fileobj=file) if is_gzip else None
         read = io.BufferedReader(stream, 1 << 16).read if stream else file.read
         try:
             while header := read(_LENGTH.size):

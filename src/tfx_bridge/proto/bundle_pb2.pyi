@@ -47,16 +47,18 @@ class RecordSize(_message.Message):
     def __init__(self, size_bytes: _Optional[int] = ..., num_examples: _Optional[int] = ...) -> None: ...
 
 class ExampleShard(_message.Message):
-    __slots__ = ("span_index", "name", "size_bytes", "num_examples")
+    __slots__ = ("span_index", "name", "size_bytes", "num_examples", "compression")
     SPAN_INDEX_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     NUM_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
+    COMPRESSION_FIELD_NUMBER: _ClassVar[int]
     span_index: int
     name: str
     size_bytes: int
     num_examples: int
-    def __init__(self, span_index: _Optional[int] = ..., name: _Optional[str] = ..., size_bytes: _Optional[int] = ..., num_examples: _Optional[int] = ...) -> None: ...
+    compression: str
+    def __init__(self, span_index: _Optional[int] = ..., name: _Optional[str] = ..., size_bytes: _Optional[int] = ..., num_examples: _Optional[int] = ..., compression: _Optional[str] = ...) -> None: ...
 
 class LabelCounts(_message.Message):
     __slots__ = ("ids", "counts", "num_positions", "num_unknown", "is_continuous", "num_unlabelled")

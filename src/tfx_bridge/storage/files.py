@@ -7,7 +7,7 @@ import types
 import uuid
 from typing import Any
 
-from tfx_bridge.storage.paths import in_cloud_storage, is_remote, join, parent
+from tfx_bridge.storage.paths import in_cloud_storage, is_remote, join, parent, scheme_of
 from tfx_bridge.storage.stores import require_reachable
 
 _PIECE_BYTES = 4 << 20
@@ -37,6 +37,9 @@ def size(path: str) -> int | None:
 def names_in(folder: str) -> list[str]:
     """Lists and never globs, so that a folder may be called `run[1]`."""
     names = _reader(folder).listdir(folder) if is_folder(folder) else ()
+    if scheme_of(folder) == "ram":
+        # It lists by prefix, and finds `_run` in `model` if there is a `model_run`.
+        names = [name for name in names if exists(join(folder, name))]
     return sorted(name.rstrip("/") for name in names)
 
 

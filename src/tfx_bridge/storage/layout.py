@@ -21,7 +21,9 @@ BUNDLE_SCHEMA = "schema/schema.pbtxt"
 BUNDLE_STATISTICS = "statistics"
 # In an evaluation: where results wait until the run has passed its last checks.
 UNAUDITED = "tfx_bridge_unaudited"
-_SERVING = "Format-Serving"
+SERVING = "Format-Serving"
+# In a SavedModel: what TensorFlow leaves to other libraries.
+EXTRA_ASSETS = "assets.extra"
 _TFMA_RESULT = re.compile(r"(metrics|plots|attributions|validations)(-\d+-of-\d+)?\.tfrecord")
 
 
@@ -49,12 +51,12 @@ def schema_file(path: str) -> str:
 
 def saved_model_in(path: str) -> str:
     """Returns the SavedModel, given it or its Model artifact."""
-    return join(path, _SERVING) if exists(join(path, _SERVING)) else path
+    return join(path, SERVING) if exists(join(path, SERVING)) else path
 
 
 def model_artifact_of(path: str) -> str:
     """Returns the Model artifact, given it or its SavedModel."""
-    return parent(path) if name_of(path) == _SERVING else path
+    return parent(path) if name_of(path) == SERVING else path
 
 
 def clear_evaluation(uri: str) -> None:

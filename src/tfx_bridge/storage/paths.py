@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from typing import Any
 
 from tfx_bridge.errors import BridgeError
@@ -16,7 +17,8 @@ def is_remote(path: str) -> bool:
 
 
 def scheme_of(path: str) -> str:
-    return path.partition("://")[0] if is_remote(path) else ""
+    match = re.match(r"([A-Za-z][\w.+-]*)://", path)
+    return match[1] if match else ""
 
 
 def in_cloud_storage(path: str) -> bool:

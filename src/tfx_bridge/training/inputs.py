@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from google.protobuf import json_format
 from tfx import v1 as tfx
 
 from tfx_bridge import storage
-from tfx_bridge.bundle import Bundle
+from tfx_bridge.bundle import Bundle, pushed
 from tfx_bridge.bundle.statistics import read_statistics
 from tfx_bridge.compat.components import Artifacts, ValueArtifact, single
 from tfx_bridge.errors import BridgeError
@@ -28,7 +29,13 @@ class TrainingInputs:
     """The inputs of one Trainer or Tuner execution."""
 
     def __init__(self, input_dict: Artifacts, exec_properties: Mapping[str, Any]) -> None:
-        self._inputs = {key: list(artifacts) for key, artifacts in input_dict.items()}
+        self._inputs = {
+            key: list(filterfalse(pushed.is_absent, artifacts))
+            for key, artifacts in input_dict.items()
+        }
+        for key in self._inputs.keys() & _STOCK_INPUTS:
+            for artifact in self._inputs[key]:
+                storage.require_reachable(artifact.uri)
         self._properties = exec_properties
         self._extra_names = self._find_extra_names()
         self.bundle = self._open_bundle()

@@ -16,13 +16,52 @@ from tfx_bridge.storage.formats import MODEL_PROPERTIES
 _RESERVED = ("is_external", "name", "pipeline_name", "producer_component", "state", "tfx_version")
 # Vertex AI carries integers as doubles.
 _LARGEST_EXACT_INTEGER = 2**53
+# Vertex AI allows 200 KB of metadata on an artifact, and TFX adds a little of its own.
+_MOST_BYTES = 199_000
 
 
-def write_model_properties(model_uri: str, properties: Mapping[str, Any]) -> None:
+class ModelProperties(dict[str, Any]):
+    """A dict that refuses at once what could not be stored when training has ended."""
+
+    _bytes_at_most = 0
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.update({name: value})
+
+    def __ior__(self, other: Any) -> "ModelProperties":  # type: ignore[override, misc]
+        self.update(other)
+        return self
+
+    def setdefault(self, name: str, default: Any = None) -> Any:
+        if name not in self:
+            self[name] = default
+        return self[name]
+
+    def update(self, /, *args: Any, **kwargs: Any) -> None:
+        given = dict(*args, **kwargs)
+        at_most = self._bytes_at_most + _size(storable(given))
+        # Measuring everything each time would make a loop over many names slow.
+        self._bytes_at_most = at_most if at_most <= _MOST_BYTES else _size(storable(self | given))
+        super().update(given)
+
+
+def storable(properties: Any) -> dict[str, int | float | str]:
+    """Returns the properties in a form that every runner can store, or raises a BridgeError."""
     if not isinstance(properties, Mapping):
         raise BridgeError(f"fn_args.model_properties must be a dict, not {properties!r}.")
     stored = {name: _storable(name, value) for name, value in properties.items()}
-    if stored:
+    if (size := _size(stored)) > _MOST_BYTES:
+        largest = max(stored, key=lambda name: len(str(stored[name])))
+        raise BridgeError(
+            f"model_properties would take {size:,} bytes, and the limit is {_MOST_BYTES:,}, since "
+            f"Vertex AI allows 200 KB on an artifact. The largest is {largest!r}. Write large "
+            "values to a file under fn_args.model_run_dir."
+        )
+    return stored
+
+
+def write_model_properties(model_uri: str, properties: Mapping[str, Any]) -> None:
+    if stored := storable(properties):
         MODEL_PROPERTIES.write(storage.location(model_uri), {"properties": stored})
 
 
@@ -39,6 +78,10 @@ def publish_model_properties(model: Any) -> None:
             model.set_string_custom_property(name, value)
 
 
+def _size(stored: Any) -> int:
+    return len(json.dumps(stored, ensure_ascii=False).encode())
+
+
 def _storable(name: Any, value: Any) -> int | float | str:
     """Returns the nearest value that every runner can store."""
     if not isinstance(name, str) or not name or name in _RESERVED:
@@ -47,12 +90,13 @@ def _storable(name: Any, value: Any) -> int | float | str:
         )
     try:
         text = json.dumps(value, default=_plain)
+        plain = json.loads(text)
+        _size([name, plain])  # Fails on text that is not valid Unicode.
     except (TypeError, ValueError) as error:
         raise BridgeError(
             f"model_properties[{name!r}] cannot be stored: {error}. Use a number, a string, a "
             "bool, or a list or dict of them."
         ) from error
-    plain = json.loads(text)
     # Bools become 0 and 1: a bool property crashes the output of a Vertex AI task.
     if isinstance(plain, int) and abs(plain) <= _LARGEST_EXACT_INTEGER:
         return int(plain)

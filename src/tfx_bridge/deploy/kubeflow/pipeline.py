@@ -54,7 +54,7 @@ def to_kfp_pipeline(pipeline: tfx.dsl.Pipeline, *, image: str) -> Any:
                     **{argument: outputs[source] for argument, source in plan.sources.items()},
                     **{argument: parameters[key] for key, argument in plan.spec.parameters.items()},
                 )
-                # KFP's cache cannot see that ExampleGen's input files have changed.
+                # A driver looks at files, and KFP's cache cannot see those change.
                 task.set_caching_options(pipeline.enable_cache and plan.spec.driver is None)
                 _set_resources(task, node)
                 for key, argument in plan.spec.outputs.items():

@@ -6,7 +6,7 @@ from tfx import v1 as tfx
 
 from tfx_bridge.compat import orchestration
 from tfx_bridge.compat.orchestration import BaseNode, PipelineNode
-from tfx_bridge.deploy.refusals import import_problems, refuse_nodes
+from tfx_bridge.deploy.refusals import import_problems, refuse_nodes, store_problems
 
 _TARGET = "Kubeflow"
 _USE_AN_IMPORTER = "Bring the artifact in by its URI with tfx.dsl.Importer"
@@ -24,7 +24,8 @@ def _kind_problems(node: BaseNode) -> Iterator[str]:
     if isinstance(node, tfx.dsl.Resolver):
         yield (
             "is a resolver, and a KFP task cannot query TFX's metadata store. "
-            f"{_USE_AN_IMPORTER}, or wire its producer's output directly."
+            f"{_USE_AN_IMPORTER}, or wire its producer's output directly. For a baseline, use "
+            "tfx_bridge.components.LatestPushedModel."
         )
     elif isinstance(node, tfx.dsl.Pipeline):
         yield "is a pipeline inside a pipeline. List its components in the outer one."
@@ -39,6 +40,7 @@ def _kind_problems(node: BaseNode) -> Iterator[str]:
     elif orchestration.driver_needs_metadata(node):
         yield "has a custom driver, which needs TFX's metadata store. Move it into the executor."
     yield from import_problems(node)
+    yield from store_problems(node)
 
 
 def _input_problems(node: BaseNode, compiled: Mapping[str, PipelineNode]) -> Iterator[str]:

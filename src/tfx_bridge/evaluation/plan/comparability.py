@@ -21,7 +21,8 @@ from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph, a
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
 
 _RECORD_IT = (
-    "Train the baseline with tfx_bridge's Trainer and bundle=, or run once without baseline_model."
+    "Train the baseline with tfx_bridge's Trainer and bundle=, or run once without baseline_model. "
+    "A pushed model keeps its record only if tfx_bridge's Pusher pushed it."
 )
 
 

@@ -1,6 +1,7 @@
 """The base of every executor of ours that runs a Beam pipeline."""
 
 import copy
+import itertools
 
 from tfx_bridge import storage
 from tfx_bridge.compat.beam import BaseBeamExecutor
@@ -27,7 +28,7 @@ class BeamExecutor(BaseBeamExecutor):
 
     def _require_reachable(self, input_dict: Artifacts, output_dict: Artifacts) -> None:
         """Beam reads examples and writes outputs. The other inputs are read by TensorFlow alone."""
-        for artifacts in (*input_dict.values(), *output_dict.values()):
-            for artifact in artifacts:
-                by_beam = artifact.type_name == "Examples" or artifacts in output_dict.values()
-                storage.require_reachable(artifact.uri, by_beam=by_beam)
+        for artifact in itertools.chain(*filter(None, input_dict.values())):
+            storage.require_reachable(artifact.uri, by_beam=artifact.type_name == "Examples")
+        for artifact in itertools.chain(*output_dict.values()):
+            storage.require_reachable(artifact.uri, by_beam=True)

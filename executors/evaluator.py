@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
-from tfx_bridge import report
+from tfx_bridge import report, storage
 from tfx_bridge.bundle import pushed
 from tfx_bridge.compat import evaluator as compat
 from tfx_bridge.compat.components import Artifacts
@@ -21,7 +21,11 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
     """Evaluates against a label transform if there is one, and else gives the stock results."""
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
-        self._require_reachable(input_dict, output_dict)
+        # The stock executor reads examples with Beam alone, so it may reach what TensorFlow cannot.
+        needed = {k: v for k, v in input_dict.items() if k != "examples"}
+        has_label = bool(input_dict.get("bundle") or exec_properties.get("label_transform"))
+        self._require_reachable(input_dict if has_label else needed, output_dict)
+        examples = [artifact.uri for artifact in input_dict.get("examples") or ()]
         evaluation_uri = output_dict["evaluation"][0].uri
         blessings = output_dict.get("blessing", [])
         try:
@@ -29,7 +33,8 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
                 blessing.withdraw(artifact)
             with layout.new_evaluation(evaluation_uri):
                 inputs, notes = _with_current_baseline(input_dict)
-                verdict = self._evaluate(inputs, output_dict, exec_properties)
+                with storage.explaining_failure(examples, by_beam=True):
+                    verdict = self._evaluate(inputs, output_dict, exec_properties, has_label)
                 if notes:
                     details = DETAILS.read(evaluation_uri)
                     DETAILS.write(evaluation_uri, {**details, "notes": notes + details["notes"]})
@@ -41,10 +46,11 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
                 blessing.withdraw(artifact)
             raise
 
-    def _evaluate(self, inputs: Artifacts, outputs: Artifacts, properties: dict) -> bool | None:
+    def _evaluate(
+        self, inputs: Artifacts, outputs: Artifacts, properties: dict, has_label: bool
+    ) -> bool | None:
         """Returns the verdict, unless there is none or the stock executor has recorded it."""
         uri = outputs["evaluation"][0].uri
-        has_label = bool(inputs.get("bundle") or properties.get("label_transform"))
         engine = component_job.checked_engine(
             properties.get("engine") or "auto", has_label=has_label
         )

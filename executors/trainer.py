@@ -8,7 +8,7 @@ from tfx import v1 as tfx
 
 from tfx_bridge import storage
 from tfx_bridge.bundle.model_record import write_model_record
-from tfx_bridge.compat.components import Artifacts, StockTrainerExecutor
+from tfx_bridge.compat.components import Artifacts, StockTrainerExecutor, uris_in
 from tfx_bridge.training.inputs import TrainingInputs
 from tfx_bridge.training.properties import (
     ModelProperties,
@@ -32,7 +32,8 @@ class Executor(StockTrainerExecutor):
         self._inputs = TrainingInputs(input_dict, exec_properties)
         (model,) = output_dict["model"]
         storage.require_reachable(model.uri)
-        super().Do(self._inputs.stock_inputs(), output_dict, exec_properties)
+        with storage.explaining_failure(uris_in(input_dict)):
+            super().Do(self._inputs.stock_inputs(), output_dict, exec_properties)
         if not _is_chief():
             return
         if self._inputs.bundle is not None:

@@ -1,7 +1,7 @@
 """The executor of Tuner."""
 
 from tfx_bridge import storage
-from tfx_bridge.compat.components import Artifacts, StockTunerExecutor
+from tfx_bridge.compat.components import Artifacts, StockTunerExecutor, uris_in
 from tfx_bridge.training.tuning import as_stock_call
 
 
@@ -11,4 +11,5 @@ class Executor(StockTunerExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         storage.require_reachable(output_dict["best_hyperparameters"][0].uri)
         inputs, properties = as_stock_call(input_dict, exec_properties)
-        super().Do(inputs, output_dict, properties)
+        with storage.explaining_failure(uris_in(input_dict)):
+            super().Do(inputs, output_dict, properties)

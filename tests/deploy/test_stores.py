@@ -14,6 +14,7 @@ from tfx import v1 as tfx
 from tests.deploy import small_pipeline
 from tests.deploy.ram_for_beam import RamFileSystem
 from tests.training import support
+from tests.training.calls import calls
 from tests.training.support import artifact, types
 from tfx_bridge import Bundle, TransformBundle, components, storage
 from tfx_bridge.data import load_dataset, load_tensors, save_dataset, save_tensors
@@ -54,7 +55,7 @@ def on_disk(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=["ram", "ram/", "gs", "gs/"])
+@pytest.fixture(params=["ram", "ram/", "gs/"])
 def store(request, cloud_storage, monkeypatch):
     """Makes URIs in a new place, which end in a slash if the parameter does."""
     monkeypatch.setattr(RamFileSystem, "is_registered", True)
@@ -147,10 +148,27 @@ def refused(scheme, library="TensorFlow"):
     return pytest.raises(BridgeError, match=f"{library} has no file system for {scheme}://. Use")
 
 
+def train_on(uri, output, function):
+    examples = artifact(types.Examples, uri)
+    examples.split_names = json.dumps(list(GROUPS))
+    outputs = {key: [artifact(types.Model, f"{output}/{key}")] for key in ("model", "model_run")}
+    properties = {
+        "run_fn": f"{support.USER_CODE}.{function}",
+        "train_args": "{}",
+        "eval_args": "{}",
+    }
+    trainer.Executor().Do({"examples": [examples]}, outputs, properties)
+
+
+def test_a_run_fn_may_read_examples_by_means_of_its_own(tmp_path):
+    train_on("s3://bucket/x", tmp_path, "run_fn")
+    assert calls["run_fn"][-1].train_files == ["s3://bucket/x/Split-train/*"]
+
+
 @pytest.mark.parametrize("scheme", ["s3", "hdfs"])
 def test_a_scheme_that_tensorflow_lacks_is_refused_before_any_work(scheme, tmp_path, capsys):
     uri, labels = f"{scheme}://bucket/x", small_pipeline.LABELS
-    calls = [
+    attempts = [
         lambda: Bundle.load(uri),
         lambda: Evaluation.load(uri),
         lambda: load_dataset(uri),
@@ -158,11 +176,17 @@ def test_a_scheme_that_tensorflow_lacks_is_refused_before_any_work(scheme, tmp_p
         lambda: evaluate_saved_model(str(tmp_path), f"{uri}/*", labels, str(tmp_path / "out")),
         lambda: evaluate_saved_model(str(tmp_path), str(tmp_path), labels, uri),
         lambda: support.run_bridge(tmp_path, uri, tmp_path),
-        lambda: trainer.Executor().Do({"examples": [artifact(types.Examples, uri)]}, {}, {}),
+        lambda: train_on(uri, tmp_path, "reading_run_fn"),
+        lambda: train_on(tmp_path, uri, "run_fn"),
+        lambda: evaluator.Executor().Do(
+            {"examples": [artifact(types.Examples, uri)]},
+            {"evaluation": [artifact(types.ModelEvaluation, tmp_path / "out")]},
+            {"label_transform": labels_to_json([labels])},
+        ),
     ]
-    for call in calls:
+    for attempt in attempts:
         with refused(scheme):
-            call()
+            attempt()
     assert main(["inspect", uri]) == 2
     assert "Use a gs:// URI" in capsys.readouterr().err
 

@@ -52,6 +52,10 @@ def run_fn(fn_args):
     os.makedirs(fn_args.serving_model_dir)
 
 
+def reading_run_fn(fn_args):
+    tf.io.gfile.glob(fn_args.train_files)
+
+
 def training_run_fn(fn_args):
     import keras
 

@@ -12,6 +12,7 @@ from tfx_bridge import storage
 from tfx_bridge.deploy.beam_args import complete_beam_args, with_local_defaults
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.cli.demos import selection
+from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.output.formatting import printable
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
 from tfx_bridge.pipelines.shared.locations import Locations
@@ -28,7 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target", required=True, choices=tuple(_SUFFIXES))
     add("--image", required=True, help="an image built from the Dockerfile")
     add("--pipeline-root", required=True, metavar="URI", help="where the tasks put their artifacts")
-    add("--output", type=Path, metavar="FILE", help="default: PIPELINE.json, or .yaml for kubeflow")
+    add(
+        "--output",
+        type=local_path,
+        metavar="FILE",
+        help="default: PIPELINE.json, or .yaml for kubeflow",
+    )
     selection.add_arguments(parser)
     add("--data-root", metavar="URI", help=f"where the tasks read the examples {under_root}")
     add("--serving-root", metavar="URI", help=f"where blessed models go {under_root}")

@@ -2,12 +2,12 @@
 
 import argparse
 import os
-from pathlib import Path
 from typing import Any
 
 from tfx_bridge.compat.imports import require_extra
 from tfx_bridge.pipelines.cli.demos import selection
 from tfx_bridge.pipelines.cli.demos.output_folder import OutputFolder
+from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.metadata_store import Store, properties
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json, as_table
 from tfx_bridge.pipelines.cli.output.terminal import STDERR, STDOUT, ExitCode, Terminal, chatter_to
@@ -16,7 +16,13 @@ from tfx_bridge.pipelines.cli.output.terminal import STDERR, STDOUT, ExitCode, T
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     selection.add_arguments(parser)
     add, folder = parser.add_argument, "where everything goes; a later run there reuses it"
-    add("--output", type=Path, default="demo-output", metavar="DIR", help=f"{folder} (%(default)s)")
+    add(
+        "--output",
+        type=local_path,
+        default="demo-output",
+        metavar="DIR",
+        help=f"{folder} (%(default)s)",
+    )
     add("--no-cache", action="store_true", help="run every component anew")
     add("--require-blessing", action="store_true", help="exit with 3 if the model is not blessed")
     add_json_flag(parser)

@@ -10,6 +10,7 @@ from tfx_bridge.compat.imports import require_extra
 from tfx_bridge.errors import BridgeError, positive_integer
 from tfx_bridge.pipelines.cli import label_flags
 from tfx_bridge.pipelines.cli.glob_safe_paths import without_glob_characters
+from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.output.evaluation_summary import evaluation_text, summarize
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     slices = "also report on each value of a feature, or of a cross; may be repeated"
     add("--slice", action="append", default=[], metavar="KEY[,KEY]", help=slices)
     config = "a TFMA EvalConfig, as text or JSON; exits with 3 if a threshold fails"
-    add("--eval-config", type=Path, metavar="FILE", help=config)
+    add("--eval-config", type=local_path, metavar="FILE", help=config)
     add("--max-batch-bytes", type=int, metavar="N", help="the budget for one batch of any layer")
     add_json_flag(parser)
     label_flags.add_arguments(parser)

@@ -8,6 +8,7 @@ from typing import Any
 from tfx_bridge.compat.imports import require_extra
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.cli.demos.output_folder import OutputFolder
+from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.metadata_store import Artifact, Origin, Store, properties
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json, as_table
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
@@ -16,7 +17,7 @@ from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     store = "an MLMD SQLite file, or a demo's output folder (default: %(default)s)"
     parser.add_argument(
-        "store", type=Path, nargs="?", default="demo-output", metavar="STORE", help=store
+        "store", type=local_path, nargs="?", default="demo-output", metavar="STORE", help=store
     )
     model = "a Model artifact's id or URI, or the path of a pushed model (default: the newest)"
     parser.add_argument("--model", metavar="ID_OR_PATH", help=model)

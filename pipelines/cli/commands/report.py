@@ -1,10 +1,10 @@
 """Write report.html and metrics.json for an evaluation, ours or the stock Evaluator's."""
 
 import argparse
-from pathlib import Path
 
 from tfx_bridge import report
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json, printable
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
 from tfx_bridge.report.folder import Folder
@@ -13,7 +13,7 @@ from tfx_bridge.report.folder import Folder
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="the evaluation's folder")
     output = "write the page here, and leave the evaluation's folder as it is"
-    parser.add_argument("--output", type=Path, metavar="FILE", help=output)
+    parser.add_argument("--output", type=local_path, metavar="FILE", help=output)
     add_json_flag(parser)
 
 

@@ -4,10 +4,10 @@ import argparse
 import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.language_model.data import read_corpus
 from tfx_bridge.pipelines.shared.locations import Locations
 
@@ -40,9 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     default = f"default: {CLASSIFIER} with --csv, else {LANGUAGE_MODEL}"
     add("--pipeline", choices=(LANGUAGE_MODEL, CLASSIFIER), help=default)
     text = "the language model's text (default: Python's language reference)"
-    add_source("--text", type=Path, metavar="FILE", help=text)
+    add_source("--text", type=local_path, metavar="FILE", help=text)
     table = "the classifier's table (default: scikit-learn's breast cancer data)"
-    add_source("--csv", type=Path, metavar="FILE", help=table)
+    add_source("--csv", type=local_path, metavar="FILE", help=table)
     add("--encoding", metavar="NAME", help="that file's encoding, such as cp1250")
     add("--label", metavar="COLUMN", help="the column of --csv to predict")
     add("--decimal", choices=("point", "comma"), help="where the numbers of --csv do not show it")

@@ -169,7 +169,7 @@ def _with_spacers(group: tf.Tensor) -> tf.RaggedTensor:
 
 def _chosen(argument: str, given: str | Iterable[str], specs: dict[str, Any]) -> dict[str, Any]:
     is_several = isinstance(given, Collection | Iterator) and not isinstance(given, str)
-    names = list(given) if is_several else [given]
+    names: list[Any] = list(given) if is_several else [given]
     if not names:
         raise BridgeError(f"{argument} needs at least one feature name.")
     for name in names:

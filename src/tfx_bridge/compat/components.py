@@ -41,6 +41,10 @@ def single(inputs: Artifacts, key: str) -> Any:
     return artifacts[0]
 
 
+def uris_in(artifacts: Artifacts) -> list[str]:
+    return [artifact.uri for each in artifacts.values() for artifact in each or ()]
+
+
 def stock_arguments(stock: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """Names the arguments of a stock constructor, whose order differs between TFX versions."""
     names = list(inspect.signature(stock).parameters)

@@ -27,4 +27,4 @@ from tfx_bridge.storage.paths import (
     only_artifact,
     parent,
 )
-from tfx_bridge.storage.stores import reach_problem, require_reachable
+from tfx_bridge.storage.stores import explaining_failure, reach_problem, require_reachable

@@ -1,8 +1,9 @@
 """Which file systems TensorFlow and Beam can reach."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterable, Iterator
 
-from tfx_bridge.errors import BridgeError
+from tfx_bridge.errors import BridgeError, brief_message
 from tfx_bridge.storage.paths import scheme_of
 
 
@@ -10,6 +11,18 @@ def require_reachable(uri: str, *, by_beam: bool = False) -> None:
     """Refuses a URI whose scheme TensorFlow lacks, or with `by_beam`, Beam."""
     if problem := reach_problem(uri, by_beam=by_beam):
         raise BridgeError(problem)
+
+
+@contextlib.contextmanager
+def explaining_failure(uris: Iterable[str], *, by_beam: bool = False) -> Iterator[None]:
+    """For files that only others' code reads, perhaps by its own means: refuses if that fails."""
+    try:
+        yield
+    except Exception as error:
+        problems = (reach_problem(uri, by_beam=by_beam) for uri in uris)
+        if problem := next(filter(None, problems), None):
+            raise BridgeError(f"{problem} The failure was: {brief_message(error)}") from error
+        raise
 
 
 def reach_problem(uri: str, *, by_beam: bool = False) -> str | None:

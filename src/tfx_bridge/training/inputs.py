@@ -33,9 +33,6 @@ class TrainingInputs:
             key: list(filterfalse(pushed.is_absent, artifacts))
             for key, artifacts in input_dict.items()
         }
-        for key in self._inputs.keys() & _STOCK_INPUTS:
-            for artifact in self._inputs[key]:
-                storage.require_reachable(artifact.uri)
         self._properties = exec_properties
         self._extra_names = self._find_extra_names()
         self.bundle = self._open_bundle()

@@ -35,7 +35,11 @@ with tempfile.TemporaryDirectory() as folder:
     animals = ["cat", "dog", "hen", "fox", "owl"]
     lines = (f"The {animals[i % 5]} number {i} saw a {animals[i % 3]} today.\n" for i in range(600))
     text.write_text("".join(lines))
-    subprocess.run(["tfx-bridge", "demo", "--text", text, "--output", f"{folder}/out"], check=True)
+    # This target is tried second, when the wheel below has replaced the package and its command.
+    command = (
+        [sys.executable, "-m", "tfx_bridge.pipelines.cli"] if is_for_dataflow else ["tfx-bridge"]
+    )
+    subprocess.run([*command, "demo", "--text", text, "--output", f"{folder}/out"], check=True)
     assert json.loads(Path(folder, "out/summary.json").read_text())["blessed"]
 
 # As a Beam worker does with the packages of a job.

@@ -46,6 +46,13 @@ def test_the_demo_without_tfx_names_the_extra(tmp_path):
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.parametrize("args", [["demo", "--output"], ["report", ".", "--output"], ["lineage"]])
+def test_a_uri_is_not_taken_for_a_local_folder(args, tmp_path):
+    result = without_tfx(*args, "s3://bucket/x", cwd=tmp_path)
+    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "is a URI. Give a path on this machine" in result.stderr
+
+
 def test_doctor_fails_on_a_problem(capfd, monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "torch")
     result = command.in_this_process(capfd, "doctor")

@@ -35,7 +35,7 @@ def fill(store, executions=EXECUTIONS, padding=0):
     transform = store.put_execution_type(mlmd.ExecutionType(name="Transform"))
     kinds = ("pipeline", "node", "pipeline_run")
     context_types = [store.put_context_type(mlmd.ContextType(name=kind)) for kind in kinds]
-    made, padded = {}, {"padding": {"string_value": "x" * padding}} if padding else {}
+    made, padded = {}, {"padding": mlmd.Value(string_value="x" * padding)} if padding else {}
     for index in range(executions):
         state = {8: "FAILED", 9: "CACHED"}.get(index % 10, "COMPLETE")
         execution = mlmd.Execution(type_id=transform, last_known_state=state)

@@ -95,6 +95,7 @@ def test_on_kubeflow_a_second_run_with_another_vocabulary_refuses_a_worse_model(
     assert cluster.uris("gs://bucket/serving") == served
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize("runner", ["local", "interactive", "vertex"])
 def test_no_runners_cache_hides_a_push(runner, tmp_path, monkeypatch):
     serving = tmp_path / "serving"
@@ -190,7 +191,9 @@ def test_the_pusher_gives_a_record_only_to_the_model_that_it_pushed(tmp_path, mo
         pusher.Executor().Do(inputs, outputs, as_properties(tmp_path / "serving"))
     assert load_model_record(tmp_path / "serving/100") is None
     found = find(tmp_path / "serving", tmp_path / "found")
-    for place in (tmp_path / "serving/101", tmp_path / "pushed-101", found):
+    # As from staging to production.
+    pusher.Executor().Do({"model": [found]}, outputs, as_properties(tmp_path / "promoted"))
+    for place in (found, *(tmp_path / n for n in ("serving/101", "pushed-101", "promoted/101"))):
         record = load_model_record(place)
         assert record.label_transforms == load_model_record(model).label_transforms
         assert Path(record.transform_graph_uri, "transform_fn/saved_model.pb").exists()

@@ -47,9 +47,9 @@ def write_model_record(model_uri: str, bundle: Bundle) -> None:
 
 def copy_record_into(saved_model: str, model: Any) -> None:
     """Puts a Model artifact's record, if it has one, inside a copy of its SavedModel."""
-    source, target = storage.location(model), storage.join(saved_model, layout.EXTRA_ASSETS)
-    if MODEL_RECORD.is_in(source):
-        # A warm start may have copied its base model's.
+    source, target = _record_root(model), storage.join(saved_model, layout.EXTRA_ASSETS)
+    if source is not None:
+        # The SavedModel may have brought one along: its base model's, or its own in part.
         storage.remove(storage.parent(MODEL_RECORD.path(target)))
         storage.copy_folder(storage.join(source, _GRAPH), storage.join(target, _GRAPH))
         storage.write(MODEL_RECORD.path(target), storage.read(MODEL_RECORD.path(source)))
@@ -62,9 +62,7 @@ def load_model_record(model_uri: Any) -> ModelRecord | None:
         model_uri: A Model artifact, its URI, its serving folder (as in `FnArgs.base_model`), or a
             model that our Pusher has pushed.
     """
-    given = storage.location(model_uri)
-    inside = storage.join(layout.saved_model_in(given), layout.EXTRA_ASSETS)
-    root = next(filter(MODEL_RECORD.is_in, (layout.model_artifact_of(given), inside)), None)
+    root = _record_root(model_uri)
     if root is None:
         return None
     record = MODEL_RECORD.read_message(root, bundle_pb2.ModelRecord())
@@ -75,3 +73,10 @@ def load_model_record(model_uri: Any) -> ModelRecord | None:
         )
     labels = tuple(map(ResolvedLabelTransform.from_resolved_proto, record.labels))
     return ModelRecord(labels, storage.join(root, _GRAPH), record.bundle_uri)
+
+
+def _record_root(model: Any) -> str | None:
+    """The Trainer writes the record beside the SavedModel, and our Pusher inside it."""
+    given = storage.location(model)
+    inside = storage.join(layout.saved_model_in(given), layout.EXTRA_ASSETS)
+    return next(filter(MODEL_RECORD.is_in, (layout.model_artifact_of(given), inside)), None)

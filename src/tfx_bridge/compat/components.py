@@ -86,8 +86,10 @@ class CacheKeyDriver(_LegacyDriver):
         raise NotImplementedError
 
     def run(self, execution_info: Any) -> DriverOutput:
-        added = self.cache_key(execution_info.exec_properties)
-        return DriverOutput(exec_properties={k: {"string_value": v} for k, v in added.items()})
+        output = DriverOutput()
+        for name, value in self.cache_key(execution_info.exec_properties).items():
+            output.exec_properties[name].string_value = value
+        return output
 
     def resolve_exec_properties(self, exec_properties: dict[str, Any], *_: Any) -> dict[str, Any]:
         """InteractiveContext calls this in place of `run`."""

@@ -48,19 +48,17 @@ class Scope:
     def _execution_ids(self, store: Any) -> set[int]:
         """Returns the executions of the scope, and perhaps of nodes with similar names."""
         if self.node_id:
-            pages = (
-                p for kind in _NODE_CONTEXT_TYPES for p in metadata.contexts_of_type(store, kind)
-            )
             contexts = [
                 context
-                for context in itertools.chain.from_iterable(pages)
+                for kind in _NODE_CONTEXT_TYPES
+                for context in metadata.contexts_of_type(store, kind)
                 if context.name.startswith(self.pipeline_name)
                 and context.name.endswith(f".{self.node_id}")
             ]
         else:
             contexts = [store.get_context_by_type_and_name("pipeline", self.pipeline_name)]
         listings = (metadata.executions_in_context(store, c.id) for c in filter(None, contexts))
-        return {execution.id for listing in listings for page in listing for execution in page}
+        return {execution.id for listing in listings for execution in listing}
 
 
 def latest_outputs(
@@ -80,7 +78,7 @@ def latest_outputs(
 
 def completed_executions(store: Any, type_name: str, output_key: str) -> Iterator[Any]:
     """Yields the executions that made an artifact of this type under this key, newest first."""
-    for page in metadata.artifacts_of_type(store, type_name):
+    for page in metadata.pages_of_artifacts(store, type_name):
         pieces = metadata.in_pieces(store.get_events_by_artifact_ids, [each.id for each in page])
         events = [
             e for piece in pieces for e in piece if e.type == _OUTPUT and _key(e) == output_key

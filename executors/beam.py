@@ -5,7 +5,7 @@ import itertools
 
 from tfx_bridge import storage
 from tfx_bridge.compat.beam import BaseBeamExecutor
-from tfx_bridge.compat.components import Artifacts
+from tfx_bridge.compat.components import Artifacts, uris_in
 from tfx_bridge.deploy.beam_args import SKIP_SDIST, complete_beam_args
 
 
@@ -30,5 +30,5 @@ class BeamExecutor(BaseBeamExecutor):
         """Beam reads examples and writes outputs. The other inputs are read by TensorFlow alone."""
         for artifact in itertools.chain(*filter(None, input_dict.values())):
             storage.require_reachable(artifact.uri, by_beam=artifact.type_name == "Examples")
-        for artifact in itertools.chain(*output_dict.values()):
-            storage.require_reachable(artifact.uri, by_beam=True)
+        for uri in uris_in(output_dict):
+            storage.require_reachable(uri, by_beam=True)

@@ -1,6 +1,6 @@
 """Small components, in a module that a task can import."""
 
-import os
+from pathlib import Path
 
 from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import OutputDict
@@ -14,8 +14,7 @@ versions_seen = []
 
 @tfx.dsl.components.component
 def Make(model: OutputArtifact[Model], text: Parameter[str], number: Parameter[int] = 0):
-    with tfx.dsl.io.fileio.open(os.path.join(model.uri, "text"), "w") as file:
-        file.write(text)
+    Path(model.uri, "text").write_text(text)
     model.set_int_custom_property("number", number)
     model.set_string_custom_property("text", text)
     model.set_bool_custom_property("flag", True)
@@ -24,8 +23,7 @@ def Make(model: OutputArtifact[Model], text: Parameter[str], number: Parameter[i
 
 @tfx.dsl.components.component
 def Describe(model: InputArtifact[Model]) -> OutputDict(description=str):
-    with tfx.dsl.io.fileio.open(os.path.join(model.uri, "text")) as file:
-        text = file.read()
+    text = Path(model.uri, "text").read_text()
     return {"description": f"{text}|{model.get_custom_property('number')!r}"}
 
 

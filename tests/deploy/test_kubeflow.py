@@ -66,8 +66,9 @@ def test_importers_and_runtime_parameters(tmp_path):
     of_old = nodes.Describe(model=importer.outputs["result"]).with_id("describe-it")
     of_new = nodes.Describe(model=make.outputs["model"]).with_id("Describe_It")
     outputs = cluster.run(convert(importer, make, of_old, of_new), model_uri="minio://bucket/old")
-    descriptions = (outputs[name]["description"] for name in ("describe-it", "describe-it-2"))
-    assert {cluster.read(each["uri"]) for each in descriptions} == {b"imported|7", b"new|3"}
+    # TFX sorts "Describe_It" first, so that node gets the plain name.
+    descriptions = (outputs[name]["description"] for name in ("describe-it-2", "describe-it"))
+    assert [cluster.read(each["uri"]) for each in descriptions] == [b"imported|7", b"new|3"]
 
 
 @pytest.mark.parametrize("root", ["minio://bucket", "gs://bucket/large"])

@@ -112,7 +112,7 @@ def _locations(args: argparse.Namespace, data_digest: str) -> Locations:
 
 
 def _require_readable(flag: str, uri: str, reason: str) -> None:
-    if storage.is_remote(uri) and not uri.startswith("gs://"):
+    if storage.is_remote(uri) and not storage.in_cloud_storage(uri):
         raise BridgeError(
             f"{flag} cannot be {uri}: {reason}. Set it to a gs:// URI, or to a folder that every "
             "task has mounted."

@@ -14,7 +14,7 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.proto import bundle_pb2
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.formats import MODEL_RECORD
+from tfx_bridge.storage.formats import MODEL_PROPERTIES, MODEL_RECORD
 
 _GRAPH = "tfx_bridge/transform_graph"
 
@@ -73,6 +73,17 @@ def load_model_record(model_uri: Any) -> ModelRecord | None:
         )
     labels = tuple(map(ResolvedLabelTransform.from_resolved_proto, record.labels))
     return ModelRecord(labels, storage.join(root, _GRAPH), record.bundle_uri)
+
+
+def set_stored_properties(model: Any) -> None:
+    """Gives a Model artifact the custom properties that are stored beside its record."""
+    for name, value in MODEL_PROPERTIES.read(storage.location(model))["properties"].items():
+        if isinstance(value, int):
+            model.set_int_custom_property(name, value)
+        elif isinstance(value, float):
+            model.set_float_custom_property(name, value)
+        else:
+            model.set_string_custom_property(name, value)
 
 
 def _record_root(model: Any) -> str | None:

@@ -1,6 +1,7 @@
 """MLMD's listings a page at a time. Its client asks for everything, and gRPC stops at 4 MiB."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from ml_metadata import errors
@@ -10,16 +11,17 @@ from ml_metadata.proto import metadata_store_service_pb2 as service
 _PAGE_SIZE = 100
 
 
-def artifacts_of_type(store: Any, type_name: str) -> Iterator[list[Any]]:
+def pages_of_artifacts(store: Any, type_name: str) -> Iterator[list[Any]]:
     return _pages(store, "GetArtifactsByType", "artifacts", type_name=type_name)
 
 
-def contexts_of_type(store: Any, type_name: str) -> Iterator[list[Any]]:
-    return _pages(store, "GetContextsByType", "contexts", type_name=type_name)
+def contexts_of_type(store: Any, type_name: str) -> Iterator[Any]:
+    return chain.from_iterable(_pages(store, "GetContextsByType", "contexts", type_name=type_name))
 
 
-def executions_in_context(store: Any, context_id: int) -> Iterator[list[Any]]:
-    return _pages(store, "GetExecutionsByContext", "executions", context_id=context_id)
+def executions_in_context(store: Any, context_id: int) -> Iterator[Any]:
+    pages = _pages(store, "GetExecutionsByContext", "executions", context_id=context_id)
+    return chain.from_iterable(pages)
 
 
 def in_pieces(get: Callable[[Sequence[int]], list[Any]], ids: Sequence[int]) -> Iterator[list[Any]]:

@@ -42,7 +42,6 @@ from tfx.utils import import_utils, io_utils
 from tfx_bridge.compat.components import CacheKeyDriver
 
 Artifacts = dict[str, list[Artifact]]
-set_metadata_value = data_types_utils.set_metadata_value
 
 
 def artifact_from_dicts(artifact_type: dict[str, Any], artifact: dict[str, Any]) -> Artifact:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfx_bridge import storage
+from tfx_bridge.bundle.model_record import set_stored_properties
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.storage.formats import MODEL_PROPERTIES
 
@@ -67,15 +68,8 @@ def write_model_properties(model_uri: str, properties: Mapping[str, Any]) -> Non
 
 def publish_model_properties(model: Any) -> None:
     """Sets what `write_model_properties` left in a Model artifact as its custom properties."""
-    if not MODEL_PROPERTIES.is_in(uri := storage.location(model)):
-        return
-    for name, value in MODEL_PROPERTIES.read(uri)["properties"].items():
-        if isinstance(value, int):
-            model.set_int_custom_property(name, value)
-        elif isinstance(value, float):
-            model.set_float_custom_property(name, value)
-        else:
-            model.set_string_custom_property(name, value)
+    if MODEL_PROPERTIES.is_in(storage.location(model)):
+        set_stored_properties(model)
 
 
 def _size(stored: Any) -> int:

@@ -11,7 +11,8 @@ from google.protobuf import json_format
 from kfp import dsl
 
 from tfx_bridge import storage
-from tfx_bridge.compat.orchestration import Artifact, artifact_from_dicts, set_metadata_value
+from tfx_bridge.bundle.model_record import set_stored_properties
+from tfx_bridge.compat.orchestration import Artifact, artifact_from_dicts
 from tfx_bridge.deploy.kubeflow.task_spec import inert_json
 from tfx_bridge.storage.formats import MODEL_PROPERTIES
 
@@ -66,8 +67,7 @@ def from_kfp(carrier: dsl.Artifact) -> list[Artifact]:
         if entry["suffix"] is not None:
             artifact.uri = location(carrier) + entry["suffix"]
         if entry.get("properties_in_file"):
-            for name, value in MODEL_PROPERTIES.read(artifact.uri)["properties"].items():
-                set_metadata_value(artifact.mlmd_artifact.custom_properties[name], value)
+            set_stored_properties(artifact)
         artifact.id = stable_id(artifact.uri)
         artifacts.append(artifact)
     return artifacts

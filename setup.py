@@ -54,6 +54,8 @@ setup(
             "markupsafe",
             "pandas",
             "pyarrow",
+            "rouge-score",
+            "sacrebleu",
             "scikit-learn",
             "scipy",
             # TFX needs these and does not say so. The last three build the wheel of a module file.
@@ -71,6 +73,7 @@ setup(
             "pytest",
             "pytest-xdist>=3.8",
             "ruff",
+            "seqeval",
             "types-protobuf",
             "types-PyYAML",
         ],

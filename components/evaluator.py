@@ -1,8 +1,9 @@
 """Evaluator: the stock one in batches, and for labels that exist only after Transform."""
 
+import json
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfx import v1 as tfx
@@ -13,6 +14,7 @@ from tfx_bridge.compat import components as compat
 from tfx_bridge.components.reach import ChecksStores
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.component_job import checked_engine
+from tfx_bridge.evaluation.job import checked_input_features
 from tfx_bridge.evaluation.plan.eval_config import check_label_keys
 from tfx_bridge.evaluation.plan.metrics import catalog
 from tfx_bridge.executors import evaluator
@@ -24,6 +26,7 @@ _DECLARED = {
     "bundle": compat.ChannelParameter(type=TransformBundle, optional=True),
     "transform_graph": compat.ChannelParameter(type=_ARTIFACTS.TransformGraph, optional=True),
     "label_transform": compat.ExecutionParameter(type=str, optional=True),
+    "input_features": compat.ExecutionParameter(type=str, optional=True),
     "engine": compat.ExecutionParameter(type=str, optional=True),
     "max_batch_bytes": compat.ExecutionParameter(type=int, optional=True),
     "max_fallback_seconds": compat.ExecutionParameter(type=int, optional=True),
@@ -43,6 +46,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
             take before it is refused.
         engine: "auto" computes in batches wherever that gives stock's results, and else runs the
             stock executor. "stock" always runs that, and "bridge" fails rather than run it.
+        input_features: For each input of the signature that is not named after its feature, that.
     """
 
     EXECUTOR_SPEC = compat.BeamExecutorSpec(evaluator.Executor)
@@ -56,10 +60,12 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         max_batch_bytes: int | None = None,
         max_fallback_seconds: int | None = None,
         engine: str = "auto",
+        input_features: Mapping[str, str] | None = None,
         **kwargs: Any,
     ) -> None:
         stock = compat.stock_arguments(tfx.components.Evaluator, args, kwargs)
         labels = as_label_transforms(label_transform)
+        inputs = checked_input_features(input_features)
         examples, eval_config = stock.get("examples"), stock.get("eval_config")
         limits = {"max_batch_bytes": max_batch_bytes, "max_fallback_seconds": max_fallback_seconds}
         if examples is None and bundle is None:
@@ -74,6 +80,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
             unused = {
                 "transform_graph": transform_graph,
                 "max_fallback_seconds": max_fallback_seconds,
+                "input_features": inputs or None,
             }
             _check_needs_no_label(eval_config, unused)
         elif eval_config is None:
@@ -89,6 +96,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
             "bundle": bundle,
             "transform_graph": transform_graph,
             "label_transform": labels_to_json(labels) if labels else None,
+            "input_features": json.dumps(inputs, sort_keys=True) if inputs else None,
             "engine": None if engine == "auto" else engine,
             **{name: _positive(name, value) for name, value in limits.items()},
         }
@@ -102,7 +110,7 @@ def _check_needs_no_label(eval_config: Any, arguments: dict[str, Any]) -> None:
     for spec in getattr(eval_config, "metrics_specs", ()):
         # A module_file can be imported only when the Evaluator runs.
         known = (m for m in spec.metrics if not catalog.is_users(m) or m.module in sys.modules)
-        needing += [metric.class_name for metric in known if catalog.needs_label(metric)]
+        needing += [m.class_name for m in known if catalog.needs_label(m, spec.query_key)]
     if needing:
         raise BridgeError(
             f"{needing[0]} needs to know the label: pass bundle= or label_transform=."

@@ -74,7 +74,13 @@ def _common_layout(spans: list[Any]) -> tuple[str, list[str]]:
 
 def _source(spans: list[Any], split: str) -> ExampleSource:
     """A SequenceExample's context has the same place and layout as an Example's features."""
-    return ExampleSource([path for span in spans for path in _files(span, split)])
+    files = [path for span in spans for path in _files(span, split)]
+    if ExampleSource.of(files).format.payload_format not in _PAYLOAD_FORMATS:
+        raise BridgeError(
+            f"GroupExamples reads TFRecords, but {files[0]} is Parquet. Use batch_by= of "
+            "Bundle.dataset, which groups in memory."
+        )
+    return ExampleSource(files)
 
 
 def _files(span: Any, split: str) -> list[str]:

@@ -5,9 +5,10 @@ from typing import Any
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels import LabelTransform
+from tfx_bridge.labels.arguments import CHOICES
 
 _FLAGS: dict[str, dict[str, Any]] = {
-    "encoding": {"choices": ("one_hot", "multi_hot", "identity")},
+    "encoding": {"choices": CHOICES["encoding"]},
     "depth": {"type": int, "metavar": "N", "help": "the number of classes"},
     "shape": {"type": int, "nargs": "+", "metavar": "N", "help": "of a label that is stored flat"},
     "vocabulary": {"metavar": "NAME", "help": "a vocabulary of the transform graph"},
@@ -16,9 +17,11 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "ignore_id": {"type": int, "metavar": "ID", "help": "the id of padding"},
     "mask_key": {"metavar": "KEY", "help": "a feature that is 0 where a position does not count"},
     "from_logits": {"action": argparse.BooleanOptionalAction, "help": "the model gives logits"},
-    "on_unknown": {"choices": ("error", "skip"), "help": "for a label beyond the depth"},
+    "on_unknown": {"choices": CHOICES["on_unknown"], "help": "for a label beyond the depth"},
     "raw_key": {"metavar": "KEY", "help": "the raw feature behind a scaled regression target"},
     "output_name": {"metavar": "NAME", "help": "the model output to score"},
+    "class_names": {"nargs": "+", "metavar": "NAME", "help": "in the order of their ids"},
+    "prediction": {"choices": CHOICES["prediction"], "help": "what the model gives"},
 }
 
 

@@ -80,6 +80,14 @@ def echo_model(folder, **shapes):
     return save_model(folder, serving_default=lambda examples: tf.io.parse_example(examples, specs))
 
 
+def ids_model(folder, feature="given", dtype=tf.int64, shape=None):
+    """A model whose output is a feature of ids or strings. With no `shape`, it is ragged."""
+    spec = tf.io.RaggedFeature(dtype) if shape is None else tf.io.FixedLenFeature(shape, dtype)
+    return save_model(
+        folder, serving_default=lambda rows: tf.io.parse_example(rows, {feature: spec})
+    )
+
+
 def confident(ids, depth, p=0.9):
     """Probabilities that put `p` on each of `ids`."""
     return np.where(np.eye(depth, dtype=bool)[np.array(ids)], p, (1 - p) / (depth - 1))
@@ -122,7 +130,7 @@ def transform(folder, preprocessing_fn, specs, rows, analyzed=None):
     )
 
 
-def metric(class_name, *, module="", at_least=None, **arguments):
+def metric(class_name, /, *, module="", at_least=None, **arguments):
     made = config_pb2.MetricConfig(class_name=class_name, module=module)
     if arguments:
         made.config = json.dumps(arguments)
@@ -219,6 +227,21 @@ def evaluate_scores(
     examples = write_examples(folder / "rows", rows_of(scores=scores, **columns), shards=shards)
     model = echo_model(folder / "model", scores=scores.shape[1:])
     return run(folder, eval_config, label, examples=examples, model=model, properties=properties)
+
+
+def evaluate_ids(
+    folder, eval_config, label, given, *, old=None, properties=None, run=evaluate, **columns
+):
+    """Evaluates a model that gives these ids or strings, and a baseline that gives `old`."""
+    folder, inputs = Path(tempfile.mkdtemp(dir=folder)), {}
+    for name, ids in {"model": given, "baseline_model": old}.items():
+        if ids is not None:
+            columns[name], shapes = ids, {np.shape(row) for row in ids}
+            is_text = any(np.asarray(row).dtype.kind == "U" for row in ids)
+            dtype, shape = tf.string if is_text else tf.int64, shapes.pop()
+            inputs[name] = ids_model(folder / name, name, dtype, None if shapes else shape)
+    examples = write_examples(folder / "rows", rows_of(**columns))
+    return run(folder, eval_config, label, examples=examples, properties=properties, **inputs)
 
 
 def linear_model(folder, weights, ending=None):

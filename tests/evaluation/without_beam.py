@@ -59,3 +59,4 @@ def evaluate(folder, eval_config, label, *, properties=None, **inputs):
 
 
 evaluate_scores = functools.partial(support.evaluate_scores, run=evaluate)
+evaluate_ids = functools.partial(support.evaluate_ids, run=evaluate)

@@ -1,4 +1,4 @@
-"""Score a SavedModel on TFRecord files, with no pipeline."""
+"""Score a SavedModel on TFRecord or Parquet files, with no pipeline."""
 
 import argparse
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from tfx_bridge.storage import layout
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", required=True, metavar="DIR", help="a SavedModel, or a Model artifact")
-    examples = "TFRecord files, folders or patterns (default: the eval split of --bundle)"
+    examples = "files, folders or patterns (default: the eval split of --bundle)"
     add("--examples", nargs="+", metavar="PATH", help=examples)
     add("--output", default="evaluation-output", metavar="DIR", help="default: %(default)s")
     source = parser.add_mutually_exclusive_group()
@@ -32,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--transformed", action=argparse.BooleanOptionalAction, help=side)
     add("--baseline", metavar="DIR", help="a model to compare with")
     add("--signature", metavar="NAME", help="the models' signature to call")
+    inputs = "feed a signature's input from a feature of another name; may be repeated"
+    add("--input", type=_pair, action="append", default=[], metavar="NAME=FEATURE", help=inputs)
     slices = "also report on each value of a feature, or of a cross; may be repeated"
     add("--slice", action="append", default=[], metavar="KEY[,KEY]", help=slices)
     config = "a TFMA EvalConfig, as text or JSON; exits with 3 if a threshold fails"
@@ -74,11 +76,19 @@ def run(args: argparse.Namespace) -> int:
                 schema=schema,
                 bundle=args.bundle,
                 are_transformed=args.transformed,
+                input_features=dict(args.input),
                 **limits,
             )
         summary = summarize(args.output)
     print(as_json(summary) if args.json else evaluation_text(summary))
     return ExitCode.NOT_BLESSED if summary["blessed"] is False else ExitCode.SUCCESS
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, _, feature = text.partition("=")
+    if not (name and feature):
+        raise argparse.ArgumentTypeError(f"write it as NAME=FEATURE, not {text!r}")
+    return name, feature
 
 
 def _check_paths(args: argparse.Namespace) -> None:

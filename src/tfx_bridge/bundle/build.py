@@ -1,5 +1,6 @@
 """Makes a bundle: check what is cheap to check, scan the examples, check again, publish."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,9 +10,11 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 from tfx_bridge import storage
 from tfx_bridge.bundle import example_checks, provenance, scan
 from tfx_bridge.bundle.bundle import Bundle
+from tfx_bridge.bundle.model_record import version_for
 from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.bundle.statistics import parse_statistics, read_statistics
 from tfx_bridge.errors import BridgeError, unwrapped
+from tfx_bridge.examples.parquet import Parquet
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
 from tfx_bridge.proto import bundle_pb2
@@ -33,6 +36,9 @@ def build_bundle(
     transform_output = tft.TFTransformOutput(sources.graph_uri)
     schema = transform_output.transformed_metadata.schema
     shards = {split: sources.shards(split) for split in sources.splits}
+    format = ExampleSource.of([path for paths in shards.values() for path in paths]).format
+    if is_parquet := isinstance(format, Parquet):
+        sources = dataclasses.replace(sources, format=format.as_written_by_transform(schema))
     # These rows only bring an error forward: the scan checks them all.
     for paths in shards.values():
         if sample := next(ExampleSource(list(paths), sources.format).blocks(_ROWS_CHECKED), None):
@@ -52,7 +58,8 @@ def build_bundle(
     ]
 
     manifest = bundle_pb2.BundleManifest(
-        format_version=BUNDLE.version,
+        format_version=2 if is_parquet else version_for(labels),
+        payload_format=format.payload_format if is_parquet else "",
         uri=bundle_uri,
         transform_graph_uri=sources.graph_uri,
         examples_uris=[span.uri for span in sources.spans],

@@ -40,6 +40,7 @@ class Bundle:
         transform_graph_uri: Transform's graph.
         examples_uris: The transformed examples, one for each span.
         grouped_by: The features by which GroupExamples grouped the rows, if it did.
+        payload_format: TFX's name for the format of the examples.
         checks: What the Bridge checked, and what it could not.
     """
 
@@ -58,6 +59,7 @@ class Bundle:
         self.transform_graph_uri = find(manifest.transform_graph_uri)
         self.examples_uris = tuple(map(find, manifest.examples_uris))
         self.grouped_by = tuple(manifest.grouped_by)
+        self.payload_format = manifest.payload_format or "FORMAT_TF_EXAMPLE"
         self.checks = tuple(Check(c.name, c.made, c.detail) for c in manifest.checks)
 
     @classmethod
@@ -96,7 +98,7 @@ class Bundle:
 
     @property
     def has_classes(self) -> bool:
-        """Whether the label has classes to count. A regression target has none."""
+        """Whether the label has classes to count. A regression target, or text, has none."""
         index = self._only_label_index()
         return not any(split.label_counts[index].is_continuous for split in self._manifest.splits)
 
@@ -106,8 +108,8 @@ class Bundle:
         label = self.label_transform
         if not self.has_classes:
             raise BridgeError(
-                f"Label {label.key!r} is a regression target, or has values other than 0 and 1, "
-                "so it has no classes to count or weight."
+                f"Label {label.key!r} is a regression target, has values other than 0 and 1, or "
+                "is text or items with no vocabulary, so it has no classes to count or weight."
             )
         return 2 if label.encoding == "identity" else label.depth or 0
 
@@ -200,7 +202,7 @@ class Bundle:
         return tft.TFTransformOutput(self.transform_graph_uri)
 
     def files(self, split: str) -> list[str]:
-        """Returns a split's TFRecord files, having checked that they are the ones counted."""
+        """Returns a split's files, having checked that they are the ones counted."""
         return self._files(split).counted()
 
     def file_patterns(self, split: str) -> list[str]:
@@ -249,7 +251,9 @@ class Bundle:
         shuffle = split in self.train_splits if shuffle is None else shuffle
         seed = self._seeds.next(split) if shuffle and seed is None else seed
         sizes = self._split(split).record_sizes
-        reader = SplitReader(self._files(split), self.schema, sizes, shuffle, seed, features)
+        reader = SplitReader(
+            self._files(split), self.payload_format, self.schema, sizes, shuffle, seed, features
+        )
         if batch_by is not None:
             # Each span is grouped by itself, so a key may come again in the next.
             grouped_by = self.grouped_by if len(self.examples_uris) == 1 else ()

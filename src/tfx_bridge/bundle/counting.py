@@ -99,7 +99,9 @@ def _reduce(label: LabelTransform, features: Mapping[str, Any]) -> tuple[tf.Tens
     counted = batch.mask != 0
     values = tf.boolean_mask(batch.values, counted)
     continuous = tf.constant(label.raw_key is not None)
-    if label.encoding == "multi_hot":
+    if label.is_of_any_item or values.dtype == tf.string:
+        continuous, values = tf.constant(True), tf.zeros([0], tf.int64)
+    elif label.encoding == "multi_hot":
         # A class that a position lists twice is still one class of that position.
         values = tf.sort(values, axis=-1)
         previous = tf.pad(values, [[0, 0], [1, 0]], constant_values=-1)[:, :-1]

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from tfx_bridge.bundle.files import SplitFiles
 from tfx_bridge.bundle.record_sizes import RecordSizes
+from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.data.rows import no_autograph
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
+from tfx_bridge.examples.source import BLOCK_BYTES, FORMATS, ExampleSource
 from tfx_bridge.labels import LabelTransform, reading
-from tfx_bridge.labels.schema import feature_specs
 from tfx_bridge.proto import bundle_pb2
 
 _SHUFFLE_BUFFER_BYTES = 128 << 20
@@ -32,13 +32,15 @@ class SplitReader:
     def __init__(
         self,
         files: SplitFiles,
+        payload_format: str,
         schema: Any,
         sizes: Iterable[bundle_pb2.RecordSize],
         shuffle: bool,
         seed: int | None,
         features: str | Iterable[str] | None,
     ) -> None:
-        self._source = ExampleSource(files.counted(), compressions=files.compressions())
+        format = FORMATS[payload_format].as_written_by_transform(schema)
+        self._source = ExampleSource(files.counted(), format, files.compressions())
         self._specs = feature_specs(schema)
         self._chosen = None if features is None else _chosen("features", features, self._specs)
         self._shuffle, self._seed = shuffle, seed

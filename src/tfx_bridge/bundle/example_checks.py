@@ -11,8 +11,8 @@ from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 from tfx_bridge import storage
 from tfx_bridge.bundle import provenance
 from tfx_bridge.bundle.sources import Sources
+from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.errors import BridgeError, tensorflow_message
-from tfx_bridge.labels.schema import feature_specs
 from tfx_bridge.proto.bundle_pb2 import BundleCheck
 from tfx_bridge.storage import layout, shards
 

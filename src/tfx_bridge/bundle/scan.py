@@ -12,10 +12,10 @@ from tfx_bridge.bundle import example_checks
 from tfx_bridge.bundle.counting import LabelCounter, LabelTally
 from tfx_bridge.bundle.record_sizes import RecordSizes
 from tfx_bridge.bundle.sources import Sources
+from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.errors import BridgeError, tensorflow_message
 from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource, in_blocks
 from tfx_bridge.labels import LabelTransform
-from tfx_bridge.labels.schema import feature_specs
 from tfx_bridge.proto import bundle_pb2
 
 _SUMMARY = "summary"

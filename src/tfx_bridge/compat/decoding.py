@@ -1,3 +1,3 @@
-"""tfx-bsl's decoder of serialized examples. It stands alone so that Beam workers skip TFX."""
+"""tfx-bsl's coders of serialized examples. They stand alone so that Beam workers skip TFX."""
 
-from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder, RecordBatchToExamplesEncoder

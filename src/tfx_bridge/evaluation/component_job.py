@@ -44,7 +44,7 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
     if examples:
         sources = {split: _split_source(examples, split, read_folders) for split in splits}
     elif bundle and "examples" not in inputs:
-        sources = {split: ExampleSource(bundle.files(split)) for split in splits}
+        sources = {split: ExampleSource.of(bundle.files(split)) for split in splits}
     else:
         raise BridgeError("The Evaluator's examples input is empty.")
     are_generated = [each.has_custom_property("input_fingerprint") for each in examples or ()]
@@ -61,6 +61,7 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
         from_example_gen=bool(are_generated) and all(are_generated),
         bundle=bundle,
         fairness_thresholds=fairness_thresholds(properties),
+        input_features=json.loads(properties.get("input_features") or "{}"),
         notes=example_files.notes_on_folders(read_folders),
         schema=compat.read_schema(schema) if schema else None,
         **options,
@@ -106,7 +107,7 @@ def _split_source(examples: list[Any], split: str, read_folders: list[str]) -> E
             raise unknown_name("The split", split, f"splits of {artifact.uri}", splits)
         read_folders.append(storage.join(artifact.uri, folders[splits.index(split)]))
         files += storage.files_in(read_folders[-1])
-    return ExampleSource(files, FORMATS[formats[0]])
+    return ExampleSource.of(files)
 
 
 def _hook(properties: dict, name: str) -> Callable[..., Any] | None:

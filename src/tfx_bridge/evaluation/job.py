@@ -5,12 +5,24 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfx_bridge.bundle import Bundle, load_model_record
+from tfx_bridge.errors import BridgeError
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform
 
 # glibc reuses buffers of up to 32 MiB. It maps larger ones anew, which costs a fault for each page.
 DEFAULT_MAX_BATCH_BYTES = 30 * 2**20
 DEFAULT_MAX_FALLBACK_SECONDS = 300
+
+
+def checked_input_features(given: Any) -> dict[str, str]:
+    is_dict = isinstance(given, Mapping)
+    if given is not None and not (
+        is_dict and all(isinstance(n, str) and n for n in (*given, *given.values()))
+    ):
+        raise BridgeError(
+            f"input_features must be a dict from a signature's inputs to features, not {given!r}."
+        )
+    return dict(given or {})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +61,7 @@ class Job:
     max_batch_bytes: int = DEFAULT_MAX_BATCH_BYTES
     max_fallback_seconds: int = DEFAULT_MAX_FALLBACK_SECONDS
     fairness_thresholds: Sequence[float] = ()
+    input_features: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()  # What was passed over in finding the examples.
     custom_eval_shared_model: Callable[..., Any] | None = None
     custom_extractors: Callable[..., Any] | None = None

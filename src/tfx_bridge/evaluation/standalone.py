@@ -1,7 +1,7 @@
-"""Evaluates a SavedModel on TFRecord files, with no pipeline and no metadata store."""
+"""Evaluates a SavedModel on files of examples, with no pipeline and no metadata store."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -14,7 +14,12 @@ from tfx_bridge.bundle import Bundle
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.deploy.beam_args import complete_beam_args
 from tfx_bridge.errors import BridgeError, positive_integer
-from tfx_bridge.evaluation.job import DEFAULT_MAX_BATCH_BYTES, Job, ModelFiles
+from tfx_bridge.evaluation.job import (
+    DEFAULT_MAX_BATCH_BYTES,
+    Job,
+    ModelFiles,
+    checked_input_features,
+)
 from tfx_bridge.evaluation.plan import example_files
 from tfx_bridge.evaluation.tfma.run import evaluate
 from tfx_bridge.examples.source import ExampleSource
@@ -25,6 +30,8 @@ _DEFAULT_METRICS = {
     "one_hot": ("CategoricalAccuracy", "CategoricalCrossentropy", "Perplexity", "MacroF1"),
     "multi_hot": ("BinaryCrossentropy", "MacroF1"),
     "identity": ("MeanAbsoluteError", "MeanSquaredError"),
+    "ids": ("CategoricalAccuracy", "SequenceAccuracy"),
+    "ranked_ids": ("CategoricalAccuracy", "TopKCategoricalAccuracy", "MeanReciprocalRank", "NDCG"),
 }
 
 
@@ -42,17 +49,19 @@ def evaluate_saved_model(
     schema: Any = None,
     bundle: Any = None,
     are_transformed: bool | None = None,
+    input_features: Mapping[str, str] | None = None,
 ) -> bool | None:
     """Writes what the Evaluator writes into `output`, and returns whether the thresholds hold.
 
     Args:
         model, baseline_model: A SavedModel, or a Model artifact's folder.
-        examples: TFRecord files, folders of them, or patterns. Raw ones need `transform_graph`,
-            unless the model has a record of it.
+        examples: TFRecord or Parquet files, folders of them, or patterns. Raw ones need
+            `transform_graph`, unless the model has a record of it.
         eval_config: By default `default_eval_config(label_transform)`.
         schema: A `Schema`, its text file or its artifact's folder. A transform graph has its own.
         bundle: A `Bundle` or its folder. It gives the transform graph, and counts to check.
         are_transformed: Whether the examples are Transform's output, where nothing else shows it.
+        input_features: For each input of the signature that is not named after its feature, that.
 
     Returns:
         None if `eval_config` has no threshold.
@@ -67,7 +76,7 @@ def evaluate_saved_model(
         job = Job(
             eval_config=eval_config or default_eval_config(labels),
             labels=labels,
-            splits={"examples": ExampleSource(files)},
+            splits={"examples": ExampleSource.of(files)},
             output_uri=output,
             model=_model_files(model),
             baseline=_model_files(baseline_model) if baseline_model else None,
@@ -76,6 +85,7 @@ def evaluate_saved_model(
             bundle=bundle,
             schema=None if schema is None else _schema(schema),
             max_batch_bytes=positive_integer("max_batch_bytes", int(max_batch_bytes)),
+            input_features=checked_input_features(input_features),
             notes=notes,
         )
         options = PipelineOptions(complete_beam_args(beam_args))
@@ -93,7 +103,9 @@ def default_eval_config(
     labels = as_label_transforms(label_transform)
     for label in labels:
         spec = config.metrics_specs.add(output_names=[label.output_name] if len(labels) > 1 else [])
-        for class_name in _DEFAULT_METRICS[label.encoding]:
+        for class_name in (
+            _DEFAULT_METRICS.get(label.prediction) or _DEFAULT_METRICS[label.encoding]
+        ):
             spec.metrics.add(class_name=class_name)
     for feature_keys in ((), *slices):
         config.slicing_specs.add(feature_keys=feature_keys)
@@ -142,7 +154,7 @@ def _find_files(examples: str | Sequence[str]) -> tuple[list[str], list[str]]:
             raise BridgeError(f"There is no file of examples at {pattern}.")
         files += found
     if not files:
-        raise BridgeError("examples is empty. Give TFRecord files, folders of them, or patterns.")
+        raise BridgeError("examples is empty. Give files, folders of them, or patterns.")
     given_folders = set(map(storage.location, folders))
     unread = [each for each in other_splits if storage.location(each) not in given_folders]
     notes = example_files.passed_over(unread, "an artifact stands for its eval split")

@@ -17,10 +17,18 @@ class Values(NamedTuple):
     values: Sequence[Any]
 
 
+class StepValues(Values):
+    """The values of all the steps of a feature list."""
+
+
 class ExampleFormat(abc.ABC):
     """List a new format in `source.FORMATS`. `payload_format` is TFX's name for it."""
 
     payload_format: ClassVar[str]
+
+    def as_written_by_transform(self, schema: Any) -> "ExampleFormat":
+        """Returns the format for Transform's output, given its schema."""
+        return self
 
     @abc.abstractmethod
     def read(self, path: str) -> Iterator[bytes]:
@@ -41,10 +49,6 @@ class ExampleFormat(abc.ABC):
     @abc.abstractmethod
     def row(self, record: bytes, names: Collection[str] | None = None) -> dict[str, Values]:
         """Returns a record's features, or those of `names` that it has, without a schema."""
-
-    @abc.abstractmethod
-    def record(self, row: Mapping[str, Values]) -> bytes:
-        """Undoes `row`."""
 
     @abc.abstractmethod
     def to_arrow(self, records: Sequence[bytes]) -> Any:

@@ -9,9 +9,13 @@ import tensorflow as tf
 from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.examples.example_format import ExampleFormat
+from tfx_bridge.examples.parquet import MAGIC, Parquet
+from tfx_bridge.examples.sequence_example import TFSequenceExample
 from tfx_bridge.examples.tf_example import TFExample
 
-FORMATS: dict[str, ExampleFormat] = {each.payload_format: each for each in [TFExample()]}
+FORMATS: dict[str, ExampleFormat] = {
+    each.payload_format: each for each in [TFExample(), TFSequenceExample(), Parquet()]
+}
 
 BLOCK_BYTES = 8 << 20
 
@@ -21,6 +25,15 @@ class ExampleSource:
     files: Sequence[str]
     format: ExampleFormat = FORMATS[TFExample.payload_format]
     compressions: Sequence[str] = ()  # Of each file, if they are known.
+
+    @staticmethod
+    def of(files: Sequence[str]) -> "ExampleSource":
+        """Goes by the first file's own mark, since Transform's output does not name its format."""
+        first = next((path for path in files if storage.size(path)), None)
+        is_parquet = first and storage.read(first, len(MAGIC)) == MAGIC
+        return ExampleSource(
+            files, FORMATS[(Parquet if is_parquet else TFSequenceExample).payload_format]
+        )
 
     def records(self) -> Iterator[bytes]:
         """Yields all records in order."""

@@ -7,6 +7,7 @@ show, such as that a feature is absent or always has one length, is looked for i
 import dataclasses
 from collections.abc import Callable, Collection
 
+from tfx_bridge.examples.example_format import StepValues
 from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
 
 _SAMPLE_ROWS = 1000
@@ -19,6 +20,7 @@ class StoredFeature:
     dtypes: frozenset[str]
     length: int | None = None
     is_in_every_row: bool = False
+    is_in_steps: bool = False
 
     @property
     def dtype(self) -> str:
@@ -59,13 +61,17 @@ class Survey:
         dtypes: dict[str, set[str]] = {}
         lengths: _Lengths = {}
         found: dict[str, int] = {}
+        in_steps = set()
         rows, is_whole = 0, True
         for record in self._source.records():
             if rows % len(self.sample) == 0 and rows and is_enough(lengths):
                 is_whole = False
                 break
             rows += 1
-            for name, (dtype, values) in self._source.format.row(record, names).items():
+            for name, feature in self._source.format.row(record, names).items():
+                dtype, values = feature
+                if isinstance(feature, StepValues):
+                    in_steps.add(name)
                 if dtype:
                     dtypes.setdefault(name, set()).add(dtype)
                     lengths.setdefault(name, set()).add(len(values))
@@ -73,4 +79,6 @@ class Survey:
         for name, seen in lengths.items():
             length = max(seen) if is_whole and len(seen - {0}) == 1 else None
             is_everywhere = is_whole and found[name] == rows
-            self.features[name] = StoredFeature(frozenset(dtypes[name]), length, is_everywhere)
+            self.features[name] = StoredFeature(
+                frozenset(dtypes[name]), length, is_everywhere, name in in_steps
+            )

@@ -14,6 +14,11 @@ _DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64
 _KINDS: dict[str | None, str] = {dtype: kind for kind, dtype in _DTYPES.items()}
 
 
+def values_of(feature: Any) -> Values:
+    kind = feature.WhichOneof("kind")
+    return Values(_DTYPES.get(kind), getattr(feature, kind).value if kind else ())
+
+
 class TFExample(ExampleFormat):
     payload_format = "FORMAT_TF_EXAMPLE"
 
@@ -34,15 +39,12 @@ class TFExample(ExampleFormat):
             features = tf.train.Example.FromString(record).features.feature
         except DecodeError:
             raise BridgeError("A record is not a tf.train.Example. Pass files of those.") from None
-        kinds = {n: features[n].WhichOneof("kind") for n in names or features if n in features}
-        return {
-            name: Values(_DTYPES.get(kind), getattr(features[name], kind).value if kind else ())
-            for name, kind in kinds.items()
-        }
+        return {name: values_of(features[name]) for name in names or features if name in features}
 
     def record(self, row: Mapping[str, Values]) -> bytes:
+        """Undoes `row`."""
         example = tf.train.Example()
-        for name, (dtype, values) in row.items():
+        for name, (dtype, values) in (item for item in row.items() if item[1].dtype):
             getattr(example.features.feature[name], _KINDS[dtype]).value.extend(values)
         return example.SerializeToString(deterministic=True)
 

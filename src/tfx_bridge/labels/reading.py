@@ -6,6 +6,7 @@ a row's positions: no axis for a scalar label, `T` for a sequence, `H, W` for an
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -31,7 +32,8 @@ class LabelBatch(NamedTuple):
     Attributes:
         values: For "one_hot", int64 ids `[B, P]`, with `ignore_id` (else 0) where the mask is 0.
             For "multi_hot", int64 ids `[B, P, L]`, padded with -1. For "identity", float32
-            `[B, P]` or `[B, P, K]`.
+            `[B, P]` or `[B, P, K]`. Strings that a model gives as they are, with no vocabulary
+            or class_names, stay strings, and are padded with "".
         mask: float32 `[B, P]`: 0 where a position is ignored, padded or unknown.
         unknown: bool, shaped like `values`: a value that should count but is no valid label.
         source: The feature's own values, shaped like `values`, for error messages.
@@ -76,11 +78,11 @@ def read_labels(
     counted &= align_leading(mask != 0, source.shape.rank)
     usable = counted & valid
     if label.encoding == "multi_hot":
-        values = tf.where(usable, values, tf.constant(_ABSENT, tf.int64))
+        values = tf.where(usable, values, _filler(values, _ABSENT))
     else:
         whole = usable if rank == source.shape.rank else tf.reduce_all(usable, axis=-1)
         mask *= tf.cast(whole, tf.float32)
-        values = tf.where(usable, values, tf.cast(label.ignore_id or 0, values.dtype))
+        values = tf.where(usable, values, _filler(values, label.ignore_id or 0))
     mask = tf.ensure_shape(mask, source.shape[:rank])
     return LabelBatch(values, mask, counted & ~valid, source)
 
@@ -89,6 +91,8 @@ def dense_labels(label: LabelArguments, batch: LabelBatch) -> tf.Tensor:
     """Returns float32 `[B, P, depth]`, with zeros at positions that do not count."""
     if label.encoding == "identity":
         return batch.values
+    if batch.values.dtype == tf.string:
+        raise BridgeError(f"Label {label.key!r} needs vocabulary= or class_names= to be dense.")
     if label.depth is None:
         raise BridgeError(
             f"Label {label.key!r} has no depth yet. Use bundle.label_transform, which has it "
@@ -107,6 +111,7 @@ def dense_labels(label: LabelArguments, batch: LabelBatch) -> tf.Tensor:
 def encode(label: LabelArguments, tensor: Any) -> tf.Tensor:
     """Implements `LabelTransform.encode`."""
     source, present = densify(tensor)
+    label = label if label.prediction == "scores" else replace(label, prediction="scores")
     is_composite = isinstance(tensor, (tf.RaggedTensor, tf.SparseTensor))
     if label.shape and tuple(source.shape[-len(label.shape) :]) != label.shape:
         source, present = (_unflatten(label, t, source.shape.rank - 1) for t in (source, present))
@@ -138,13 +143,19 @@ def assert_known(label: LabelArguments, batch: LabelBatch) -> LabelBatch:
 
 def unknown_label_error(label: LabelArguments, value: Any) -> BridgeError:
     skip = 'set on_unknown="skip" to count such labels and leave them out'
-    if isinstance(value, bytes):
+    text = value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else None
+    if text is not None and label.vocabulary is None:
         return BridgeError(
-            f"Label {label.key!r} has the value {value.decode('utf-8', 'backslashreplace')!r}, "
+            f"Label {label.key!r} has the value {text!r}, which is not in class_names. Add it; "
+            f"set ignore_id=-1 if empty strings are padding; or {skip}."
+        )
+    if text is not None:
+        return BridgeError(
+            f"Label {label.key!r} has the value {text!r}, "
             f"which is not in vocabulary {label.vocabulary!r} (depth {label.depth}). "
             f"Set num_oov_buckets if the model has such classes, or {skip}."
         )
-    if label.encoding == "identity" and label.vocabulary is None:
+    if label.encoding == "identity" and not label.has_names:
         return BridgeError(
             f"Label {label.key!r} has the value {value}, which is not finite. Mend it, or {skip}."
         )
@@ -162,9 +173,12 @@ def interpret(
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns the values as numbers, which of them should count, and which are valid labels."""
     if source.dtype == tf.string:
-        values = lookup(label, source)
         # Transform keeps the empty string out of vocabularies, and pads strings with it.
-        ignored = source == "" if label.ignore_id is not None else ~present
+        is_padded = label.ignore_id is not None or label.prediction == "ranked_ids"
+        ignored = source == "" if is_padded else ~present
+        if label.prediction != "scores" and not label.has_names:
+            return source, present & ~ignored, tf.ones_like(present)
+        values = lookup(label, source)
         if label.ignore_id is not None:
             ignored |= (values == label.ignore_id) & (values >= 0)
         valid = values >= 0
@@ -173,15 +187,22 @@ def interpret(
         ignored = ~present if label.ignore_id is None else values == label.ignore_id
         valid = tf.math.is_finite(values) if source.dtype.is_floating else tf.ones_like(present)
 
-    if label.encoding != "identity" or label.vocabulary is not None:
+    if label.encoding != "identity" or label.has_names:
         ids = tf.cast(values, tf.int64)
-        valid &= (tf.cast(ids, values.dtype) == values) & (ids >= 0)
+        valid &= tf.cast(ids, values.dtype) == values
+        # Items may be signed hashes, once it is clear which id is padding.
+        if not (label.is_of_any_item and label.ignore_id is not None):
+            valid &= ids >= 0
         if check_depth and label.depth is not None:
             valid &= ids < label.depth
         values = ids
     if label.encoding == "identity":
         values = tf.cast(values, tf.float32)
     return values, present & ~ignored, valid
+
+
+def _filler(values: tf.Tensor, number: int) -> tf.Tensor:
+    return tf.constant("") if values.dtype == tf.string else tf.constant(number, values.dtype)
 
 
 def _ends_in_unit_axis(tensor: Any) -> bool:

@@ -5,14 +5,21 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.labels.arguments import check_depth
+from tfx_bridge.labels.arguments import MAX_DEPTH, check_depth
 from tfx_bridge.labels.transform import LabelTransform
 from tfx_bridge.proto import label_transform_pb2
 
 _SIZES: Final = ("depth", "id_offset", "num_oov_buckets")
+
+
+def _class_names(label: "ResolvedLabelTransform") -> tuple[str, ...]:
+    """A distinct name for each id: its vocabulary entry, else its role or its number."""
+    depth = label.depth or label.vocabulary_depth
+    check_depth(label.key, depth, "it has")
+    return tuple(label.names_of(range(depth)))
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
@@ -23,17 +30,19 @@ class ResolvedLabelTransform(LabelTransform):
     tokens: tuple[bytes, ...] = ()
     depth_is_lower_bound: bool = False
     frequencies_removed: bool = False
+    # No longer a field, so that copying a label does not make millions of names.
+    class_names: ClassVar[Any] = functools.cached_property(_class_names)  # type: ignore[misc]
 
-    @functools.cached_property
-    def class_names(self) -> tuple[str, ...]:
-        """A distinct name for each id: its vocabulary entry, else its role or its number."""
-        depth = self.depth or self.vocabulary_depth
-        check_depth(self.key, depth, "it has")
-        return tuple(self.names_of(range(depth)))
+    @staticmethod
+    def of(label: LabelTransform, **found: Any) -> "ResolvedLabelTransform":
+        arguments = label.arguments()
+        if arguments.pop("class_names", None):
+            found["tokens"] = label.tokens
+        return ResolvedLabelTransform(**arguments | found)
 
     def names_of(self, ids: Iterable[int]) -> list[str]:
         """Returns the `class_names` of some ids, without making them all."""
-        if self.vocabulary is None:
+        if not self.has_names:
             return list(map(str, ids))
         taken, names = {token for token in self.tokens if token.startswith(b"<")}, []
         for index in ids:
@@ -56,7 +65,7 @@ class ResolvedLabelTransform(LabelTransform):
     def to_resolved_proto(self) -> label_transform_pb2.ResolvedLabelTransform:
         return label_transform_pb2.ResolvedLabelTransform(
             label=self.to_proto(),
-            tokens=self.tokens,
+            tokens=self.tokens if self.vocabulary else (),
             depth_is_lower_bound=self.depth_is_lower_bound,
             frequencies_removed=self.frequencies_removed,
         )
@@ -72,16 +81,13 @@ class ResolvedLabelTransform(LabelTransform):
         rest = copy.deepcopy(proto.label)
         for name in _SIZES:
             rest.ClearField(name)
-        return ResolvedLabelTransform(
-            **LabelTransform.from_proto(rest).arguments() | sizes,
+        return ResolvedLabelTransform.of(
+            LabelTransform.from_proto(rest),
+            **sizes,
             tokens=tuple(proto.tokens),
             depth_is_lower_bound=proto.depth_is_lower_bound,
             frequencies_removed=proto.frequencies_removed,
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Leaves behind what is cached on the instance: a lookup table cannot be pickled.
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def _role_name(self, index: int) -> str:
         bucket = index - self.id_offset - len(self.tokens)
@@ -100,7 +106,8 @@ def resolve(label: LabelTransform, schema: Any, transform_output: Any) -> Resolv
         schema: The `Schema` of the examples that hold the label.
         transform_output: The `tft.TFTransformOutput`, or None if there was no Transform.
     """
-    from tfx_bridge.labels.schema import feature_specs, schema_depth
+    from tfx_bridge.compat.schemas import feature_specs
+    from tfx_bridge.labels.schema import schema_depth
     from tfx_bridge.labels.vocabulary import read_tokens
 
     specs = feature_specs(schema)
@@ -111,11 +118,11 @@ def resolve(label: LabelTransform, schema: Any, transform_output: Any) -> Resolv
     _check_feature_types(label, specs)
 
     tokens, counted = read_tokens(label, transform_output) if label.vocabulary else ((), False)
-    resolved = ResolvedLabelTransform(
-        **label.arguments(), tokens=tokens, frequencies_removed=counted
-    )
+    resolved = ResolvedLabelTransform.of(label, tokens=tokens, frequencies_removed=counted)
     if label.vocabulary is None:
         depth = label.encoding != "identity" and not label.depth and schema_depth(schema, label.key)
+        if label.is_of_any_item and (depth or 0) > MAX_DEPTH:
+            return resolved
         check_depth(label.key, depth or 0, "its integer domain in the schema gives")
         return resolved.with_depth(depth) if depth else resolved
     if label.depth is None:
@@ -132,10 +139,12 @@ def resolve(label: LabelTransform, schema: Any, transform_output: Any) -> Resolv
 
 def _check_feature_types(label: LabelTransform, specs: dict[str, Any]) -> None:
     spec = specs[label.key]
-    if spec.dtype.name == "string" and label.vocabulary is None:
+    if spec.dtype.name == "string" and not label.has_names and label.prediction == "scores":
         raise BridgeError(
             f"Label {label.key!r} holds strings, so it needs vocabulary=: the vocab_filename of "
-            "the Transform vocabulary whose order the model's classes follow."
+            "the Transform vocabulary whose order the model's classes follow. Or list them as "
+            'class_names=. If the model gives strings too, set prediction="ids", or '
+            'prediction="ranked_ids" for a list with the best first.'
         )
     if label.mask_key is not None and specs[label.mask_key].dtype.name == "string":
         raise BridgeError(f"The mask {label.mask_key!r} holds strings; it must be 0s and 1s.")

@@ -2,13 +2,6 @@
 
 from typing import Any
 
-from tensorflow_transform.tf_metadata import schema_utils
-
-
-def feature_specs(schema: Any) -> dict[str, Any]:
-    """Returns the `tf.io.parse_example` spec of each tensor that `schema` describes."""
-    return dict(schema_utils.schema_as_feature_spec(schema).feature_spec)
-
 
 def schema_depth(schema: Any, key: str) -> int | None:
     """Returns the class count that an integer domain gives `key`, if it has an upper end."""

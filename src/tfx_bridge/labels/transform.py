@@ -33,6 +33,9 @@ class LabelTransform(LabelArguments):
             counts and reports it.
         raw_key: For a scaled regression target, the raw feature whose units metrics are in.
         output_name: The model output that this label belongs to.
+        class_names: The classes in the order of their ids, in place of a vocabulary.
+        prediction: What the model gives: "scores" for each class, "ids" (one id or string a
+            position), or "ranked_ids" (a list of ids or strings for each row, best first).
     """
 
     def encode(self, tensor: Any) -> Any:
@@ -66,6 +69,8 @@ class LabelTransform(LabelArguments):
             proto.key,
             encoding=_Proto.Encoding.Name(proto.encoding).lower(),
             on_unknown=_Proto.OnUnknown.Name(proto.on_unknown).lower(),
+            prediction=_Proto.Prediction.Name(proto.prediction).lower(),
+            class_names=tuple(proto.class_names) or None,
             shape=tuple(proto.shape) or None,
             id_offset=proto.id_offset,
             num_oov_buckets=proto.num_oov_buckets,

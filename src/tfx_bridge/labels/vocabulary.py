@@ -59,10 +59,11 @@ def without_frequencies(entries: tuple[bytes, ...]) -> tuple[bytes, ...]:
 
 def lookup(label: LabelArguments, strings: tf.Tensor) -> tf.Tensor:
     """Maps strings to ids, and to -1 where there is neither an entry nor a bucket."""
-    if not label.is_resolved or label.vocabulary is None:
+    if not (label.has_names if label.is_resolved else label.tokens):
         raise BridgeError(
             f"Label {label.key!r} holds strings, and looking them up needs its vocabulary. "
-            "Set vocabulary=, and use bundle.label_transform, which carries the entries."
+            "Set class_names=; or set vocabulary=, and use bundle.label_transform, which carries "
+            "the entries."
         )
     table = _table(label)
     index = table.lookup(strings)

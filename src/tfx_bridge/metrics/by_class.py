@@ -3,17 +3,21 @@
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from tfx_bridge.errors import positive_integer
-from tfx_bridge.metrics.metric import Direction, Level, Metric, ratio
+from tfx_bridge.errors import BridgeError, positive_integer, unknown_name
+from tfx_bridge.metrics.metric import Direction, Level, Metric, Ratio, part_name, ratio
 from tfx_bridge.metrics.outcomes import Need, Outcomes
 from tfx_bridge.metrics.sparse_sums import SparseSums
 
 _ID_BITS = 32
 _MOST_PAIRS = 2**20
+_CHOSEN_ABOVE = 0.5
+# What a model of ids predicts where it gives none.
+NO_CLASS = -1
+_NEVER_AN_ID = 2**62
 
 
 class ClassTable(abc.ABC):
@@ -75,16 +79,36 @@ class _ClassTallies(Metric[SparseSums]):
             actual, predicted, hit = outcomes.actual, outcomes.predicted, outcomes.correct
         else:
             truth = multi_hot(outcomes.label, outcomes.scores.shape[1]) > 0
-            chosen = outcomes.scores > 0.5
+            chosen = outcomes.scores > _CHOSEN_ABOVE
             (labelled, actual), (guessed, predicted) = np.nonzero(truth), np.nonzero(chosen)
             hit = chosen[labelled, actual]
         return class_tallies(actual, weights[labelled], hit, predicted, weights[guessed])
 
 
+@dataclasses.dataclass(frozen=True)
 class MacroF1(_ClassTallies):
-    """The mean F1 over the classes that occur as a label or as a prediction."""
+    """The mean F1 over the classes that occur as a label or a prediction, but for `exclude`."""
 
     name, direction = "macro_f1", Direction.HIGHER_IS_BETTER
+    exclude: Sequence[str | int] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.exclude, list | tuple):
+            raise BridgeError(f"exclude must be a list of classes, not {self.exclude!r}.")
+
+    def needs_for(self, encoding: str) -> Need:
+        return super().needs_for(encoding) | (Need.NAMES if self.exclude else Need.NOTHING)
+
+    def check_classes(self, class_names: Sequence[str]) -> None:
+        for each in self.exclude:
+            _check_class(each, class_names)
+
+    def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> SparseSums:
+        tallies = super().from_batch(outcomes, weights)
+        if not self.exclude:
+            return tallies
+        kept = ~np.isin(tallies.keys, [_id(each, outcomes.class_names) for each in self.exclude])
+        return SparseSums(tallies.keys[kept], tallies.values[kept])
 
     def compute(self, state: SparseSums) -> float:
         support, predicted, hits = state.compact().values.T
@@ -96,6 +120,50 @@ class PerClassReport(_ClassTallies):
 
     def compute(self, state: SparseSums) -> PerClassTable:
         return PerClassTable(state.compact())
+
+
+@dataclasses.dataclass(frozen=True)
+class _OfOneClass(Ratio):
+    """`class_name` is a class's name, or its id. It is reported as "class_recall/cat" and so on."""
+
+    direction, level = Direction.HIGHER_IS_BETTER, Level.POSITION
+    needs = Need.CLASSES | Need.NAMES
+    measure: ClassVar[str]
+    # How much the labels and the predictions of the class weigh in the denominator.
+    shares: ClassVar[tuple[float, float]]
+    class_name: str | int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", part_name(f"class_{self.measure}", str(self.class_name)))
+
+    def needs_for(self, encoding: str) -> Need:
+        return Need.PROBABILITIES | Need.NAMES if encoding == "multi_hot" else self.needs
+
+    def check_classes(self, class_names: Sequence[str]) -> None:
+        _check_class(self.class_name, class_names)
+
+    def terms(self, outcomes: Outcomes, weights: np.ndarray) -> list[np.ndarray]:
+        own = _id(self.class_name, outcomes.class_names)
+        if Need.PREDICTED in outcomes.columns:
+            is_label, is_chosen = outcomes.actual == own, outcomes.predicted == own
+        else:
+            is_label = (outcomes.label == own).any(axis=1)
+            is_chosen = (outcomes.scores[:, own:][:, :1] > _CHOSEN_ABOVE).any(axis=1)
+        of_labels, of_chosen = self.shares
+        among = of_labels * is_label + of_chosen * is_chosen
+        return [weights * (is_label & is_chosen), weights * among]
+
+
+class ClassPrecision(_OfOneClass):
+    measure, shares = "precision", (0, 1)
+
+
+class ClassRecall(_OfOneClass):
+    measure, shares = "recall", (1, 0)
+
+
+class ClassF1(_OfOneClass):
+    measure, shares = "f1", (0.5, 0.5)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,14 +182,14 @@ class TopConfusions(Metric[SparseSums]):
 
     def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> SparseSums:
         wrong = ~outcomes.correct & (weights != 0)
-        pairs = (outcomes.actual << _ID_BITS) | outcomes.predicted
+        pairs = (outcomes.actual << _ID_BITS) + outcomes.predicted - NO_CLASS
         return SparseSums(pairs[wrong], weights[wrong, None], capacity=_MOST_PAIRS)
 
     def compute(self, state: SparseSums) -> ConfusionTable:
         state = state.compact()
         top = np.argsort(-state.values[:, 0], kind="stable")[: self.k]
         rows = zip(state.keys[top].tolist(), state.values[top, 0].tolist(), strict=True)
-        pairs = [(*divmod(key, 1 << _ID_BITS), count) for key, count in rows]
+        pairs = [(key >> _ID_BITS, key % (1 << _ID_BITS) + NO_CLASS, count) for key, count in rows]
         return ConfusionTable(pairs, state.undercount)
 
 
@@ -135,7 +203,7 @@ def class_tallies(
     """Sums by class the labels' weights (`support`), the predictions' (`votes`) and the hits'."""
     values = np.zeros((len(actual) + len(predicted), 3))
     values[: len(actual), 0] = support
-    values[len(actual) :, 1] = votes
+    values[len(actual) :, 1] = votes * (predicted != NO_CLASS)
     values[: len(actual), 2] = support * hit
     counts = values.any(axis=1)
     return SparseSums(np.concatenate([actual, predicted])[counts], values[counts])
@@ -150,4 +218,20 @@ def multi_hot(ids: np.ndarray, depth: int) -> np.ndarray:
 
 
 def _name(class_names: Sequence[str], class_id: int) -> str:
+    if class_id == NO_CLASS:
+        return "<none>"
     return class_names[class_id] if 0 <= class_id < len(class_names) else str(class_id)
+
+
+def _id(given: str | int, class_names: Sequence[str]) -> int:
+    """Classes with no names go by their ids. A baseline may lack a class."""
+    if given in class_names:
+        return class_names.index(str(given))
+    is_id = str(given).isdecimal() and not (class_names and isinstance(given, str))
+    return int(given) if is_id and not isinstance(given, bool) else _NEVER_AN_ID
+
+
+def _check_class(given: str | int, class_names: Sequence[str]) -> None:
+    if _id(given, class_names) >= (len(class_names) or _NEVER_AN_ID):
+        error = unknown_name("A class", str(given), "classes", class_names)
+        raise BridgeError(f"{error}{'' if class_names else ' Give the label class_names=.'}")

@@ -14,7 +14,7 @@ _HIGHER, _LOWER = Direction.HIGHER_IS_BETTER, Direction.LOWER_IS_BETTER
 
 
 class CategoricalAccuracy(Mean):
-    name, direction, needs = "categorical_accuracy", _HIGHER, Need.CLASSES
+    name, direction, needs = "categorical_accuracy", _HIGHER, Need.CORRECT
 
     def values(self, outcomes: Outcomes) -> np.ndarray:
         return outcomes.correct
@@ -32,13 +32,6 @@ class TopKCategoricalAccuracy(Mean):
 
     def values(self, outcomes: Outcomes) -> np.ndarray:
         return outcomes.outscored_by < self.k
-
-
-class MeanReciprocalRank(Mean):
-    name, direction, needs = "mean_reciprocal_rank", _HIGHER, Need.RANK
-
-    def values(self, outcomes: Outcomes) -> np.ndarray:
-        return 1 / outcomes.rank
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +74,7 @@ class Perplexity(Mean):
 class SequenceAccuracy(Metric[np.ndarray]):
     """The share of rows with every counted position right. A row weighs its positions' mean."""
 
-    name, direction, level, needs = "sequence_accuracy", _HIGHER, Level.ROW, Need.CLASSES
+    name, direction, level, needs = "sequence_accuracy", _HIGHER, Level.ROW, Need.CORRECT
 
     def empty(self) -> np.ndarray:
         return np.zeros(2)

@@ -2,6 +2,7 @@
 
 import abc
 import enum
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -65,8 +66,36 @@ class Metric(abc.ABC, Generic[State]):
     def compute(self, state: State) -> Any:
         """Returns the metric's value, which is NaN if nothing was counted."""
 
+    def parts(self, state: State) -> dict[str, float]:
+        """Returns further numbers, which are reported as "<name>/<part>" and take thresholds."""
+        return {}
 
-class Mean(Metric[np.ndarray]):
+    def part_names(self, class_names: Sequence[str]) -> Collection[str]:
+        """Returns all the parts that there can be, given the label's classes."""
+        return ()
+
+    def check_classes(self, class_names: Sequence[str]) -> None:
+        """With `Need.NAMES`, raises a BridgeError if the arguments do not fit these classes."""
+
+
+class Ratio(Metric[np.ndarray]):
+    """One sum over another. Its terms are found once for all slices, which makes it the fastest."""
+
+    @abc.abstractmethod
+    def terms(self, outcomes: Outcomes, weights: np.ndarray) -> list[np.ndarray]:
+        """Returns what each position adds to the numerator, and to the denominator."""
+
+    def empty(self) -> np.ndarray:
+        return np.zeros(2)
+
+    def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> np.ndarray:
+        return np.array([term.sum() for term in self.terms(outcomes, weights)])
+
+    def compute(self, state: np.ndarray) -> float:
+        return ratio(state[0], state[1])
+
+
+class Mean(Ratio):
     """The weighted mean of one number a position."""
 
     level = Level.POSITION
@@ -75,14 +104,7 @@ class Mean(Metric[np.ndarray]):
     def values(self, outcomes: Outcomes) -> np.ndarray:
         """Returns one number for each position."""
 
-    def empty(self) -> np.ndarray:
-        return np.zeros(2)
-
-    def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> np.ndarray:
-        return np.array([term.sum() for term in self.terms(outcomes, weights)])
-
     def terms(self, outcomes: Outcomes, weights: np.ndarray) -> list[np.ndarray]:
-        """Returns what each position adds to the numerator, and to the denominator."""
         values = np.asarray(self.values(outcomes))
         if values.shape != weights.shape:
             raise BridgeError(
@@ -91,9 +113,6 @@ class Mean(Metric[np.ndarray]):
             )
         # An infinite loss at weight 0 must not make the sum NaN.
         return [np.where(weights != 0, values, 0.0) * weights, weights]
-
-    def compute(self, state: np.ndarray) -> float:
-        return ratio(state[0], state[1])
 
 
 class Count(Metric[float]):
@@ -106,6 +125,10 @@ class Count(Metric[float]):
 
     def compute(self, state: float) -> float:
         return float(state)
+
+
+def part_name(*names: str) -> str:
+    return "/".join(filter(None, names))
 
 
 def ratio(numerator: float, denominator: float) -> float:

@@ -19,7 +19,7 @@ class Need(enum.Flag):
 
     NOTHING = 0
     ACTUAL = enum.auto()  # The label's class.
-    PREDICTED = enum.auto()  # The first class with the highest score.
+    PREDICTED = enum.auto()  # The first class with the highest score, or the id given; -1 for none.
     CONFIDENCE = enum.auto()  # That class's probability.
     LOSS = enum.auto()  # The cross-entropy.
     UNIFORM_LOSS = enum.auto()  # The cross-entropy against a uniform label.
@@ -27,15 +27,23 @@ class Need(enum.Flag):
     RANK = enum.auto()  # The label's place from 1, with ties in id order.
     SCORES = enum.auto()  # All of a position's outputs, with logits turned into probabilities.
     LOGITS = enum.auto()  # All of them as the model gives them, which must be as logits.
+    CORRECT = enum.auto()  # Whether the prediction is the label.
+    PLACES = enum.auto()  # Each true item's place from 1: inf if it is not returned, NaN for none.
+    ORDER = enum.auto()  # All of a position's outputs as they are. Only their order means anything.
+    TEXT = enum.auto()  # A reference and the generated text; None at a row's later tokens.
+    PAIR = enum.auto()  # The label and the id that is predicted, as strings if both are.
+    OFFSET = enum.auto()  # How many positions of its row come before it, counted or not.
+    # Not a column, but `Outcomes.class_names`.
+    NAMES = enum.auto()
     # Not columns, but what `scores` are held to: being from 0 to 1, and being of rival classes.
     UNIT_RANGE = enum.auto()
     EXCLUSIVE = enum.auto()
 
-    CLASSES = ACTUAL | PREDICTED
+    CLASSES = ACTUAL | PREDICTED | CORRECT
     PROBABILITIES = SCORES | UNIT_RANGE
     DISTRIBUTION = PROBABILITIES | EXCLUSIVE
     # All that takes a label of one class a position.
-    ONE_CLASS = CLASSES | CONFIDENCE | LOSS | UNIFORM_LOSS | OUTSCORED_BY | RANK
+    ONE_CLASS = CLASSES | CONFIDENCE | LOSS | UNIFORM_LOSS | OUTSCORED_BY | RANK | PLACES
 
 
 Columns = dict[Need, np.ndarray]
@@ -64,6 +72,7 @@ class Outcomes:
         label: A class id; for multi-hot, ids padded with -1; for identity, the target values.
         unlabelled: For each row, 1 if it has no label at all. By default 0.
         row_weight: For each row, the sum of its example weights, counted or not. By default 1.
+        class_names: By id. Empty if the classes have none, or `Need.NAMES` is not declared.
     """
 
     counted: np.ndarray
@@ -75,6 +84,7 @@ class Outcomes:
     columns: Mapping[Need, np.ndarray]
     unlabelled: np.ndarray = dataclasses.field(default_factory=_UNSET)
     row_weight: np.ndarray = dataclasses.field(default_factory=_UNSET)
+    class_names: tuple[str, ...] = ()
 
     actual = _Column()
     predicted = _Column()
@@ -85,6 +95,11 @@ class Outcomes:
     rank = _Column()
     scores = _Column()
     logits = _Column()
+    places = _Column()
+    order = _Column()
+    text = _Column()
+    pair = _Column()
+    offset = _Column()
 
     def __post_init__(self) -> None:
         for name, default in (("unlabelled", 0), ("row_weight", 1.0)):
@@ -102,7 +117,8 @@ class Outcomes:
 
     @property
     def correct(self) -> np.ndarray:
-        return self.predicted == self.actual
+        known = self.columns.get(Need.CORRECT)
+        return self.predicted == self.actual if known is None else known
 
     def weights(self, example_weighted: bool) -> np.ndarray:
         return self.mask * self.example_weight if example_weighted else self.mask
@@ -113,7 +129,8 @@ class Outcomes:
     def only(self, needs: Need) -> "Outcomes":
         """Hides the other columns, so that no metric works only in the company of another."""
         kept = {need: column for need, column in self.columns.items() if need in needs}
-        return dataclasses.replace(self, columns=kept)
+        names = self.class_names if Need.NAMES in needs else ()
+        return dataclasses.replace(self, columns=kept, class_names=names)
 
     def take(self, rows: np.ndarray) -> "Outcomes":
         """Returns the outcomes of the given rows, in that order."""
@@ -126,23 +143,27 @@ class Outcomes:
             **{name: getattr(self, name)[rows] for name in _PER_ROW},
             **{name: getattr(self, name)[positions] for name in _PER_POSITION},
             columns={need: column[positions] for need, column in self.columns.items()},
+            class_names=self.class_names,
         )
 
     @staticmethod
     def concatenate(parts: Sequence["Outcomes"]) -> "Outcomes":
-        are_lists = parts[0].label.ndim == 2 and parts[0].label.dtype.kind == "i"
-        if are_lists and len(widths := {p.label.shape[1] for p in parts}) > 1:
-            parts = [dataclasses.replace(p, label=_padded(p.label, max(widths))) for p in parts]
-        names, needs = (*_PER_ROW, *_PER_POSITION), parts[0].columns
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-        columns = {need: np.concatenate([part.columns[need] for part in parts]) for need in needs}
-        return Outcomes(**arrays, columns=columns)
+        names, first = (*_PER_ROW, *_PER_POSITION), parts[0]
+        arrays = {name: _joined([getattr(part, name) for part in parts]) for name in names}
+        columns = {need: _joined([part.columns[need] for part in parts]) for need in first.columns}
+        return Outcomes(**arrays, columns=columns, class_names=first.class_names)
 
     @functools.cached_property
     def _row_ends(self) -> np.ndarray:
         return np.cumsum(self.counted)
 
 
-def _padded(ids: np.ndarray, width: int) -> np.ndarray:
-    """Each block pads its multi-hot labels to its own longest."""
-    return np.pad(ids, [(0, 0), (0, width - ids.shape[1])], constant_values=-1)
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    """Each block pads its lists of ids, and of their places, to its own longest."""
+    if arrays[0].ndim == 2 and len(widths := {each.shape[1] for each in arrays}) > 1:
+        filler = -1 if arrays[0].dtype.kind == "i" else np.nan
+        gaps = ([(0, 0), (0, max(widths) - each.shape[1])] for each in arrays)
+        arrays = [
+            np.pad(a, gap, constant_values=filler) for a, gap in zip(arrays, gaps, strict=True)
+        ]
+    return np.concatenate(arrays)

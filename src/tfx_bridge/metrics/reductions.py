@@ -61,6 +61,9 @@ def reduce_scores(
         else:
             confidence, loss = best / total, -np.log(np.clip(true / total, _EPSILON, 1 - _EPSILON))
     columns.update({Need.ACTUAL: labels, Need.CONFIDENCE: confidence, Need.LOSS: loss})
+    columns[Need.CORRECT] = columns[Need.PREDICTED] == labels
+    if Need.PLACES in needs:
+        columns[Need.PLACES] = columns[Need.RANK][:, None].astype(float)
     return Reduced(columns, total)
 
 
@@ -78,9 +81,9 @@ def _reduce_chunk(
     columns = {Need.PREDICTED: predicted}
 
     true = scores[index, labels][:, None]
-    if needs & (Need.OUTSCORED_BY | Need.RANK):
+    if needs & (Need.OUTSCORED_BY | Need.RANK | Need.PLACES):
         columns[Need.OUTSCORED_BY] = _count_in_rows(scores > true)
-    if Need.RANK in needs:
+    if needs & (Need.RANK | Need.PLACES):
         tied_before = (scores == true) & (np.arange(scores.shape[1]) < labels[:, None])
         columns[Need.RANK] = 1 + columns[Need.OUTSCORED_BY] + _count_in_rows(tied_before)
     if Need.UNIFORM_LOSS in needs:

@@ -18,7 +18,8 @@ _QUERIES, _ROWS_A_QUERY, _LONGEST_ROW = 12, 4, 5
 def check_metric(metric: Metric, encoding: str = "one_hot", depth: int = 5, seed: int = 0) -> None:
     """Raises an AssertionError that names the first rule that `metric` breaks on made-up rows.
 
-    An "identity" label is 0 or 1 here, with one score. The others have `depth` classes.
+    An "identity" label is 0 or 1 here, with one score. The others have `depth` classes, which are
+    named "O", "B-1", "I-1", "B-2" and so on.
     """
     check_declarations(metric)
     random, is_by_query = np.random.default_rng(seed), metric.level is Level.QUERY
@@ -81,6 +82,12 @@ def _made_up(random: np.random.Generator, encoding: str, depth: int, is_by_query
     elif encoding == "multi_hot":
         label, columns = np.stack([ids, random.integers(-1, depth, len(ids))], axis=1), {}
     weights = np.repeat(np.repeat(random.choice([0.5, 1, 3], _QUERIES), _ROWS_A_QUERY), counted)
-    columns |= {Need.SCORES: scores, Need.LOGITS: logits}
+    columns |= {Need.SCORES: scores, Need.LOGITS: logits, Need.ORDER: logits}
+    pair = np.stack([ids, scores.argmax(axis=1)], axis=1)
+    columns |= {Need.PAIR: pair, Need.TEXT: np.char.add(pair.astype(str), " a b c").astype(object)}
+    columns[Need.OFFSET] = np.concatenate(list(map(np.arange, counted)))
+    names = ("O", *(f"{'IB'[each % 2]}-{(each + 1) // 2}" for each in range(1, depth)))
     masked, mask = counted.max() - counted, np.ones(len(ids))
-    return Outcomes(counted, masked, np.arange(rows) % 2, mask, weights, label, columns)
+    return Outcomes(
+        counted, masked, np.arange(rows) % 2, mask, weights, label, columns, class_names=names
+    )

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from tfx_bridge.proto import label_transform_pb2 as tfx__bridge_dot_proto_dot_label__transform__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dtfx_bridge/proto/bundle.proto\x12\ntfx_bridge\x1a&tfx_bridge/proto/label_transform.proto\"\x84\x02\n\x0e\x42undleManifest\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\x0b\n\x03uri\x18\x02 \x01(\t\x12\x1b\n\x13transform_graph_uri\x18\x03 \x01(\t\x12\x15\n\rexamples_uris\x18\x04 \x03(\t\x12\x32\n\x06labels\x18\x05 \x03(\x0b\x32\".tfx_bridge.ResolvedLabelTransform\x12(\n\x06splits\x18\x06 \x03(\x0b\x32\x18.tfx_bridge.SplitSummary\x12\'\n\x06\x63hecks\x18\x07 \x03(\x0b\x32\x17.tfx_bridge.BundleCheck\x12\x12\n\ngrouped_by\x18\x08 \x03(\t\"\xa3\x01\n\x0cSplitSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x06shards\x18\x02 \x03(\x0b\x32\x18.tfx_bridge.ExampleShard\x12-\n\x0clabel_counts\x18\x03 \x03(\x0b\x32\x17.tfx_bridge.LabelCounts\x12,\n\x0crecord_sizes\x18\x04 \x03(\x0b\x32\x16.tfx_bridge.RecordSize\"6\n\nRecordSize\x12\x12\n\nsize_bytes\x18\x01 \x01(\x03\x12\x14\n\x0cnum_examples\x18\x02 \x01(\x03\"\x84\x01\n\x0c\x45xampleShard\x12\x12\n\nspan_index\x18\x01 \x01(\x05\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x14\n\x0cnum_examples\x18\x04 \x01(\x03\x12\x18\n\x0b\x63ompression\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_compression\"\x9d\x01\n\x0bLabelCounts\x12\x0b\n\x03ids\x18\x01 \x03(\x03\x12\x0e\n\x06\x63ounts\x18\x02 \x03(\x03\x12\x15\n\rnum_positions\x18\x03 \x01(\x03\x12\x13\n\x0bnum_unknown\x18\x04 \x01(\x03\x12\x15\n\ris_continuous\x18\x05 \x01(\x08\x12\x1b\n\x0enum_unlabelled\x18\x06 \x01(\x03H\x00\x88\x01\x01\x42\x11\n\x0f_num_unlabelled\"9\n\x0b\x42undleCheck\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04made\x18\x02 \x01(\x08\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"m\n\x0bModelRecord\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\x32\n\x06labels\x18\x02 \x03(\x0b\x32\".tfx_bridge.ResolvedLabelTransform\x12\x12\n\nbundle_uri\x18\x03 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dtfx_bridge/proto/bundle.proto\x12\ntfx_bridge\x1a&tfx_bridge/proto/label_transform.proto\"\x9c\x02\n\x0e\x42undleManifest\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\x0b\n\x03uri\x18\x02 \x01(\t\x12\x1b\n\x13transform_graph_uri\x18\x03 \x01(\t\x12\x15\n\rexamples_uris\x18\x04 \x03(\t\x12\x32\n\x06labels\x18\x05 \x03(\x0b\x32\".tfx_bridge.ResolvedLabelTransform\x12(\n\x06splits\x18\x06 \x03(\x0b\x32\x18.tfx_bridge.SplitSummary\x12\'\n\x06\x63hecks\x18\x07 \x03(\x0b\x32\x17.tfx_bridge.BundleCheck\x12\x12\n\ngrouped_by\x18\x08 \x03(\t\x12\x16\n\x0epayload_format\x18\t \x01(\t\"\xa3\x01\n\x0cSplitSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x06shards\x18\x02 \x03(\x0b\x32\x18.tfx_bridge.ExampleShard\x12-\n\x0clabel_counts\x18\x03 \x03(\x0b\x32\x17.tfx_bridge.LabelCounts\x12,\n\x0crecord_sizes\x18\x04 \x03(\x0b\x32\x16.tfx_bridge.RecordSize\"6\n\nRecordSize\x12\x12\n\nsize_bytes\x18\x01 \x01(\x03\x12\x14\n\x0cnum_examples\x18\x02 \x01(\x03\"\x84\x01\n\x0c\x45xampleShard\x12\x12\n\nspan_index\x18\x01 \x01(\x05\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x14\n\x0cnum_examples\x18\x04 \x01(\x03\x12\x18\n\x0b\x63ompression\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_compression\"\x9d\x01\n\x0bLabelCounts\x12\x0b\n\x03ids\x18\x01 \x03(\x03\x12\x0e\n\x06\x63ounts\x18\x02 \x03(\x03\x12\x15\n\rnum_positions\x18\x03 \x01(\x03\x12\x13\n\x0bnum_unknown\x18\x04 \x01(\x03\x12\x15\n\ris_continuous\x18\x05 \x01(\x08\x12\x1b\n\x0enum_unlabelled\x18\x06 \x01(\x03H\x00\x88\x01\x01\x42\x11\n\x0f_num_unlabelled\"9\n\x0b\x42undleCheck\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04made\x18\x02 \x01(\x08\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"m\n\x0bModelRecord\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\x32\n\x06labels\x18\x02 \x03(\x0b\x32\".tfx_bridge.ResolvedLabelTransform\x12\x12\n\nbundle_uri\x18\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,17 +23,17 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tfx_bridge.proto.bundle_pb2
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_BUNDLEMANIFEST']._serialized_start=86
-  _globals['_BUNDLEMANIFEST']._serialized_end=346
-  _globals['_SPLITSUMMARY']._serialized_start=349
-  _globals['_SPLITSUMMARY']._serialized_end=512
-  _globals['_RECORDSIZE']._serialized_start=514
-  _globals['_RECORDSIZE']._serialized_end=568
-  _globals['_EXAMPLESHARD']._serialized_start=571
-  _globals['_EXAMPLESHARD']._serialized_end=703
-  _globals['_LABELCOUNTS']._serialized_start=706
-  _globals['_LABELCOUNTS']._serialized_end=863
-  _globals['_BUNDLECHECK']._serialized_start=865
-  _globals['_BUNDLECHECK']._serialized_end=922
-  _globals['_MODELRECORD']._serialized_start=924
-  _globals['_MODELRECORD']._serialized_end=1033
+  _globals['_BUNDLEMANIFEST']._serialized_end=370
+  _globals['_SPLITSUMMARY']._serialized_start=373
+  _globals['_SPLITSUMMARY']._serialized_end=536
+  _globals['_RECORDSIZE']._serialized_start=538
+  _globals['_RECORDSIZE']._serialized_end=592
+  _globals['_EXAMPLESHARD']._serialized_start=595
+  _globals['_EXAMPLESHARD']._serialized_end=727
+  _globals['_LABELCOUNTS']._serialized_start=730
+  _globals['_LABELCOUNTS']._serialized_end=887
+  _globals['_BUNDLECHECK']._serialized_start=889
+  _globals['_BUNDLECHECK']._serialized_end=946
+  _globals['_MODELRECORD']._serialized_start=948
+  _globals['_MODELRECORD']._serialized_end=1057
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class BundleManifest(_message.Message):
-    __slots__ = ("format_version", "uri", "transform_graph_uri", "examples_uris", "labels", "splits", "checks", "grouped_by")
+    __slots__ = ("format_version", "uri", "transform_graph_uri", "examples_uris", "labels", "splits", "checks", "grouped_by", "payload_format")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     URI_FIELD_NUMBER: _ClassVar[int]
     TRANSFORM_GRAPH_URI_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,7 @@ class BundleManifest(_message.Message):
     SPLITS_FIELD_NUMBER: _ClassVar[int]
     CHECKS_FIELD_NUMBER: _ClassVar[int]
     GROUPED_BY_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_FORMAT_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     uri: str
     transform_graph_uri: str
@@ -24,7 +25,8 @@ class BundleManifest(_message.Message):
     splits: _containers.RepeatedCompositeFieldContainer[SplitSummary]
     checks: _containers.RepeatedCompositeFieldContainer[BundleCheck]
     grouped_by: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, format_version: _Optional[int] = ..., uri: _Optional[str] = ..., transform_graph_uri: _Optional[str] = ..., examples_uris: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[_label_transform_pb2.ResolvedLabelTransform, _Mapping]]] = ..., splits: _Optional[_Iterable[_Union[SplitSummary, _Mapping]]] = ..., checks: _Optional[_Iterable[_Union[BundleCheck, _Mapping]]] = ..., grouped_by: _Optional[_Iterable[str]] = ...) -> None: ...
+    payload_format: str
+    def __init__(self, format_version: _Optional[int] = ..., uri: _Optional[str] = ..., transform_graph_uri: _Optional[str] = ..., examples_uris: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[_label_transform_pb2.ResolvedLabelTransform, _Mapping]]] = ..., splits: _Optional[_Iterable[_Union[SplitSummary, _Mapping]]] = ..., checks: _Optional[_Iterable[_Union[BundleCheck, _Mapping]]] = ..., grouped_by: _Optional[_Iterable[str]] = ..., payload_format: _Optional[str] = ...) -> None: ...
 
 class SplitSummary(_message.Message):
     __slots__ = ("name", "shards", "label_counts", "record_sizes")

@@ -76,9 +76,9 @@ class Format:
 
 _DELETE_IT = "Delete it, and TFMA's own files are read in its place."
 
-BUNDLE = Format("bundle.json", version_field="format_version")
+BUNDLE = Format("bundle.json", version=2, version_field="format_version")
 # In a Model artifact, beside the SavedModel, so that the stock Pusher leaves them behind.
-MODEL_RECORD = Format("tfx_bridge/record.json", version_field="format_version")
+MODEL_RECORD = Format("tfx_bridge/record.json", version=2, version_field="format_version")
 MODEL_PROPERTIES = Format(
     "tfx_bridge/properties.json", ("properties",), version_field="format_version"
 )

@@ -53,7 +53,7 @@ class TrainingInputs:
             inputs["examples"] = [_at(types.Examples, uri) for uri in self.bundle.examples_uris]
             for examples in inputs["examples"]:
                 examples.split_names = json.dumps(self.bundle.splits)
-                examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")
+                examples.set_string_custom_property("payload_format", self.bundle.payload_format)
         if not inputs.get("transform_graph"):
             inputs["transform_graph"] = [_at(types.TransformGraph, self.bundle.transform_graph_uri)]
         if not inputs.get("schema"):

@@ -97,7 +97,7 @@ def task_of(label: LabelArguments, task: str | None, from_logits: bool | None) -
         return task
     if task is None and label.raw_key is not None:
         return "regression"
-    if task is None and (from_logits is not None or label.vocabulary or label.depth == 2):
+    if task is None and (from_logits is not None or label.has_names or label.depth == 2):
         return "binary"
     if task is None and label.is_resolved:
         return "regression"  # The Bridge gives depth 2 to a label of 0s and 1s.
@@ -108,7 +108,11 @@ def task_of(label: LabelArguments, task: str | None, from_logits: bool | None) -
 
 
 def as_label(label: LabelArguments | dict[str, Any]) -> LabelArguments:
-    return LabelArguments(**label) if isinstance(label, dict) else label
+    """A model is trained on scores, whatever it gives once it is exported."""
+    label = LabelArguments(**label) if isinstance(label, dict) else label
+    return (
+        label if label.prediction == "scores" else dataclasses.replace(label, prediction="scores")
+    )
 
 
 def _read_classes(

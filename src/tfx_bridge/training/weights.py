@@ -121,13 +121,13 @@ def _old_and_new(
     given: LabelTransform | None, bundle: Bundle, base_model: str, base_graph: str | None
 ) -> tuple[ResolvedLabelTransform, ResolvedLabelTransform]:
     label = bundle.label_transform if given is None else given
-    if label.vocabulary is None:
+    if not label.has_names:
         raise BridgeError(
             f"Ids of {label.key!r} cannot be followed from one run to the next without their "
-            "words. Set vocabulary= on its LabelTransform."
+            "words. Set vocabulary= or class_names= on its LabelTransform."
         )
     record = load_model_record(base_model)
-    if record is None and base_graph is None:
+    if record is None and base_graph is None and label.vocabulary:
         raise BridgeError(
             f"The base model at {base_model} was not trained on a bundle, so its vocabulary is "
             "unknown. Pass its Transform run's graph as base_transform_graph=."
@@ -137,8 +137,15 @@ def _old_and_new(
     )
     # The record knows the offset and the buckets that the base model really had.
     for old in record.label_transforms if record else ():
-        if (old.key, old.vocabulary) == (label.key, label.vocabulary):
+        is_listed = old.has_names and (old.given_names or label.given_names)
+        if old.key == label.key and (is_listed or old.vocabulary == label.vocabulary is not None):
             return old, new
+    if label.vocabulary is None:
+        raise BridgeError(
+            f"The base model at {base_model} has no record of the class_names of {label.key!r}, "
+            "so its ids cannot be followed. Train it on a bundle with that label, or leave the "
+            "layer out of vocabulary_layers."
+        )
     graph = (
         record.transform_output if record else tft.TFTransformOutput(storage.location(base_graph))
     )

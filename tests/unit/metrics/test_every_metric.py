@@ -9,19 +9,28 @@ import pytest
 from tfx_bridge import metrics
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.plan.metrics.catalog import BUILT_IN
-from tfx_bridge.metrics import Direction, Level, Need
+from tfx_bridge.metrics import Direction, Level, Need, ranking
 from tfx_bridge.metrics.testing import check_metric
 
 CONFIGURED = [
     metrics.CategoricalCrossentropy(label_smoothing=0.1, ignore_class=1),
     metrics.TopKCategoricalAccuracy(k=1),
     metrics.TopConfusions(k=3),
+    metrics.MacroF1(exclude=["O"]),
+    metrics.EntityF1(mode="strict"),
+    metrics.NDCG(top_k=2),
+    ranking.PooledPrecision(top_k=2),
+    ranking.PooledRecall(top_k=2),
 ]
+REQUIRED = {"RecallAtK": [2], "Rouge": ["rouge1"]}
+REQUIRED |= {f"Class{measure}": ["B-1"] for measure in ("Precision", "Recall", "F1")}
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
-    "metric", [*(each() for each in BUILT_IN.values()), *CONFIGURED], ids=lambda m: m.name
+    "metric",
+    [*(each(*REQUIRED.get(name, ())) for name, each in BUILT_IN.items()), *CONFIGURED],
+    ids=lambda m: m.name,
 )
 def test_a_built_in_metric_keeps_the_rules(metric, seed):
     encodings = ["one_hot", "identity"]

@@ -119,10 +119,11 @@ def _with_defaults(config: Any, has_baseline: bool) -> Any:
 
 def _examples(artifacts: Sequence[Any], splits: Sequence[str]) -> ExampleSource:
     formats = set(map(get_payload_format_string, artifacts))
-    if len(formats) != 1 or not formats <= FORMATS.keys():
+    # Stock has its own ways with a SequenceExample's feature lists.
+    if formats not in ({"FORMAT_TF_EXAMPLE"}, {"FORMAT_PARQUET"}):
         raise BridgeError(
-            f"The examples are {' and '.join(sorted(formats))}. Only {' or '.join(FORMATS)} is "
-            "read in batches."
+            f"The examples are {' and '.join(sorted(formats))}. With no label_transform=, only "
+            "FORMAT_TF_EXAMPLE or FORMAT_PARQUET is read in batches."
         )
     files = [path for split in splits for path in tfx_parts.files_of_split(artifacts, split)]
     return ExampleSource(files, FORMATS[formats.pop()])

@@ -7,6 +7,7 @@ graph that it was trained with.
 import dataclasses
 import functools
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +19,9 @@ from tfx_bridge.evaluation.plan import example_files
 from tfx_bridge.evaluation.score.inputs import tracing
 from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel
 from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph, asset_digests
+from tfx_bridge.evaluation.score.predictions import GIVES
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
+from tfx_bridge.metrics import Need
 
 _RECORD_IT = (
     "Train the baseline with tfx_bridge's Trainer and bundle=, or run once without baseline_model. "
@@ -32,9 +35,12 @@ def recorded_labels(labels: Sequence[LabelTransform], model: ModelFiles) -> list
     for label, own in zip(labels, _recorded(labels, model), strict=True):
         if own is not None:
             same_target = own.key == label.key
+            if same_target and label.given_names and not own.has_names:
+                # Its ids are taken to be these, as they are for a model with no record.
+                own = _changed(own, depth=None, class_names=label.given_names)
             label = dataclasses.replace(
                 own,
-                from_logits=label.from_logits if own.from_logits is None else own.from_logits,
+                from_logits=_from_logits(label, own),
                 mask_key=own.mask_key or (label.mask_key if same_target else None),
                 ignore_id=label.ignore_id
                 if own.ignore_id is None and same_target
@@ -45,6 +51,31 @@ def recorded_labels(labels: Sequence[LabelTransform], model: ModelFiles) -> list
             )
         own_labels.append(label)
     return own_labels
+
+
+def as_predicted(
+    label: ResolvedLabelTransform, asked: LabelTransform, output: tf.TensorSpec, needs: Need
+) -> ResolvedLabelTransform:
+    """A record that says "scores" may only have left `prediction` out, so the output decides."""
+    if label.prediction == "scores" and not (output.shape.rank and output.dtype.is_floating):
+        logits = label.from_logits if asked.prediction == "scores" else None
+        label = dataclasses.replace(label, prediction=asked.prediction, from_logits=logits)
+    if needs & ~GIVES[label.prediction]:
+        raise BridgeError(
+            f"One model gives {label.prediction} for label {label.key!r}, and some metric cannot "
+            "be computed from those. Leave it out, or run once without baseline_model."
+        )
+    return label
+
+
+def _changed(label: LabelTransform, **changes: Any) -> LabelTransform:
+    """Returns an unresolved copy, since a resolved label takes no class_names."""
+    return LabelTransform(**label.arguments() | changes)
+
+
+def _from_logits(label: LabelTransform, own: LabelTransform) -> bool | None:
+    is_unsaid = own.from_logits is None and own.prediction == "scores"
+    return label.from_logits if is_unsaid else own.from_logits
 
 
 def labels_without_a_graph(
@@ -59,8 +90,10 @@ def labels_without_a_graph(
                 f"run made, and nothing shows that {label.key!r} means the same. Pass the "
                 "candidate's bundle= or transform_graph=."
             )
-        if own is not None and own.from_logits is not None:
-            label = dataclasses.replace(label, from_logits=own.from_logits)
+        if own is not None:
+            label = _changed(label, prediction=own.prediction, from_logits=_from_logits(label, own))
+            if own.given_names and not label.vocabulary:
+                label = _changed(label, depth=None, class_names=own.given_names)
         own_labels.append(label)
     return own_labels
 

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_bridge import storage
+from tfx_bridge.compat.schemas import WHOLE_RECORD, feature_specs
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.job import Job, ModelFiles
 from tfx_bridge.evaluation.plan import comparability, example_files
@@ -15,9 +16,9 @@ from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureS
 from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel
 from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph, typed_names
 from tfx_bridge.evaluation.score.slicing import slice_features
+from tfx_bridge.examples.parquet import Parquet
 from tfx_bridge.examples.survey import Survey
 from tfx_bridge.labels import LabelTransform
-from tfx_bridge.labels.schema import feature_specs
 
 _TO_SAY_WHICH = (
     "To say which they are, pass the bundle that they belong to; without a pipeline, "
@@ -26,12 +27,15 @@ _TO_SAY_WHICH = (
 
 
 class ExampleFeatures:
-    """What the models of a job share. `named` are the features that its labels and config name."""
+    """What the models of a job share. `named` are the features that its labels and config name.
+
+    `job` is the one given, with the format that reads its side of Transform.
+    """
 
     def __init__(
         self, job: Job, config: Any, ranked_by: Collection[str], *, wants_all: bool
     ) -> None:
-        self._job = job
+        self.job = job
         self._survey = Survey(job.examples)
         self.rows = self._survey.sample
         self.notes: list[str] = []
@@ -42,6 +46,8 @@ class ExampleFeatures:
             self.is_raw = self._are_raw(self.graph)
             if not self.is_raw:
                 comparability.check_written_with(job.examples.files, self.graph)
+        if self.graph and not self.is_raw:
+            self._read_as_transformed(self.graph)
 
         labels, masks = {each.key for each in job.labels}, {each.mask_key for each in job.labels}
         self.named = {*labels, *filter(None, masks), *_named_in(config, job), *ranked_by}
@@ -64,13 +70,13 @@ class ExampleFeatures:
             source.check_examples_fit(f"the transform graph of the model at {files.path}")
             return source
         if graph is None and files and spec.preprocessing_function_names:
-            preprocessors = _preprocessors(files, spec)
+            preprocessors = _preprocessors(files, spec, self.job)
             return dataclasses.replace(self._shared_source, preprocessors=preprocessors)
         return self._shared_source
 
     def sample(self, source: FeatureSource) -> Features:
         """Reads as many of the first rows as the budget allows: a graph may decode images."""
-        budget, longest = self._job.max_batch_bytes // 4, max(map(len, self.rows))
+        budget, longest = self.job.max_batch_bytes // 4, max(map(len, self.rows))
         row_bytes = max(1, longest, source.read(self.rows[:1]).nbytes)
         return source.read(self.rows[: max(1, max(budget, 2**20) // row_bytes)])
 
@@ -85,7 +91,7 @@ class ExampleFeatures:
     @functools.cached_property
     def _shared_source(self) -> FeatureSource:
         if self.graph is None:
-            source = self._new_source(self._job.schema, fixed_length=self._fixed_length)
+            source = self._new_source(self.job.schema, fixed_length=self._fixed_length)
             source.check_examples_fit("the schema")
             return source
         schema = self.graph.raw_schema if self.is_raw else self.graph.transformed_schema
@@ -93,37 +99,54 @@ class ExampleFeatures:
         source.check_examples_fit(f"the transform graph at {self.graph.uri}")
         return source
 
+    def _read_as_transformed(self, graph: TransformGraph) -> None:
+        given = self.job.examples.format
+        if (format := given.as_written_by_transform(graph.transformed_schema)) is not given:
+            splits = {k: dataclasses.replace(v, format=format) for k, v in self.job.splits.items()}
+            self.job = dataclasses.replace(self.job, splits=splits)
+            self._survey = Survey(self.job.examples)
+            self.rows = self._survey.sample
+
     def _new_source(self, schema: Any, **options: Any) -> FeatureSource:
-        return FeatureSource(self._job.examples.format, self._survey.features, schema, **options)
+        return FeatureSource(self.job.examples.format, self._survey.features, schema, **options)
 
     def _described(self, config: Any) -> set[str]:
         """The features that need not be looked for, since a schema or a model gives them."""
         if self.graph:
             raw = self.graph.raw_specs if self.is_raw else ()
             return {*raw, *feature_specs(self.graph.transformed_schema)}
-        names = set(feature_specs(self._job.schema)) if self._job.schema else set()
+        names = set(feature_specs(self.job.schema)) if self.job.schema else set()
         for spec in config.model_specs:
-            files = self._job.baseline if spec.is_baseline else self._job.model
-            for signature in _preprocessors(files, spec) if files else ():
+            files = self.job.baseline if spec.is_baseline else self.job.model
+            for signature in _preprocessors(files, spec, self.job) if files else ():
                 names.update(signature.output_shapes)
         return names
 
     def _are_raw(self, graph: TransformGraph) -> bool:
         raw, transformed = typed_names(graph.raw_schema), typed_names(graph.transformed_schema)
+        if isinstance(self.job.examples.format, Parquet):
+            transformed = {
+                (name.removesuffix("$ragged_values"), dtype) for name, dtype in transformed
+            }
         specs = graph.raw_specs | feature_specs(graph.transformed_schema)
         telling = {name for name, _ in raw ^ transformed}
         optional = {n for n in telling if not isinstance(specs.get(n), tf.io.FixedLenFeature)}
+        if list(graph.raw_specs) == [WHOLE_RECORD]:
+            # The raw schema names no feature, so only features that the graph does not make tell.
+            if self._survey.features.keys() - {name for name, _ in transformed}:
+                return True
+            return self.job.from_example_gen or self._are_raw_by_origin()
         if telling.isdisjoint(self._survey.features):
             self._survey.find(optional)
         present = {(n, dtype) for n, each in self._survey.features.items() for dtype in each.dtypes}
         if present & (raw ^ transformed):
             return bool(present & raw - transformed)
-        if self._job.from_example_gen or all(map(graph.leaves_untouched, graph.traces)):
+        if self.job.from_example_gen or all(map(graph.leaves_untouched, graph.traces)):
             return True
         return self._are_raw_by_origin()
 
     def _are_raw_by_origin(self) -> bool:
-        written = list(example_files.first_written(self._job.examples.files))
+        written = list(example_files.first_written(self.job.examples.files))
         if all(example_files.written_by_transform(uri) for uri, _ in written):
             return False
         problem = "The transform graph keeps the names and types of the examples' features"
@@ -145,11 +168,11 @@ def _named_in(config: Any, job: Job) -> Collection[str]:
         names.update([spec.example_weight_key, *spec.example_weight_keys.values()])
         if job.model is None:
             names.update([spec.prediction_key, *spec.prediction_keys.values()])
-    return names - {""}
+    return {*names, *job.input_features.values()} - {""}
 
 
-def _preprocessors(files: ModelFiles, spec: Any) -> list[Any]:
+def _preprocessors(files: ModelFiles, spec: Any, job: Job) -> list[Any]:
     if not spec.preprocessing_function_names:
         return []
-    model = SavedModel(files.path)
+    model = SavedModel(files.path, job.input_features)
     return [model.signature(name) for name in spec.preprocessing_function_names]

@@ -10,8 +10,9 @@ import tensorflow_model_analysis as tfma
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.job import Job
-from tfx_bridge.evaluation.plan import eval_config, example_files, trials
+from tfx_bridge.evaluation.plan import class_names, eval_config, example_files, trials
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
+from tfx_bridge.evaluation.plan.found import Found
 from tfx_bridge.evaluation.plan.metrics.rewriting import MetricPlan, plan_metrics
 from tfx_bridge.evaluation.plan.model_plan import ModelPlanner, PlannedModel
 from tfx_bridge.evaluation.score import slicing
@@ -21,6 +22,9 @@ from tfx_bridge.evaluation.score.scorer import MOST_POSITIONS, Model, Scorer
 # The most that TFMA itself would give a model at once.
 _MOST_EXTRACTED_ROWS = 1000
 _MODEL_TYPES_RUN_HERE = ("", tfma.TF_GENERIC, tfma.TF_KERAS)
+_TAKEN_AS_LISTED = (
+    "The baseline has no record of its class_names, and is taken to have the candidate's order."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,11 +42,11 @@ class Plan:
     notes: Sequence[str]  # What a reader of the results should know.
 
 
-def make_plan(job: Job, found_probabilities: Collection[tuple[str, str]] = ()) -> Plan:
+def make_plan(job: Job, found: Found) -> Plan:
     config = eval_config.with_defaults(job)
     for metric in (metric for spec in config.metrics_specs for metric in spec.metrics):
         trials.cost.check_square_state(metric, job.max_batch_bytes)
-    metrics = plan_metrics(config, job.labels)
+    metrics = plan_metrics(config, job.labels, found.single_values)
     eval_config.add_implied_slices(metrics.config)
     del config.slicing_specs[:]
     config.slicing_specs.extend(metrics.config.slicing_specs)
@@ -62,11 +66,15 @@ def make_plan(job: Job, found_probabilities: Collection[tuple[str, str]] = ()) -
     examples = ExampleFeatures(
         job, config, metrics.query_features, wants_all=metrics.wants_features
     )
-    planner = ModelPlanner(
-        job, metrics, examples, found_probabilities, tfma_runs_models=tfma_runs_models
-    )
+    job = examples.job
+    planner = ModelPlanner(job, metrics, examples, found, tfma_runs_models=tfma_runs_models)
     specs = sorted(config.model_specs, key=lambda spec: spec.is_baseline)
     planned = [planner.plan(spec) for spec in specs]
+    for name in sorted(job.input_features.keys() - planner.input_names):
+        known = "inputs of the signatures that are called here"
+        raise unknown_name("An input in input_features", name, known, planner.input_names)
+    for head in filter(class_names.has_all_names, planned[0].model.heads):
+        class_names.check_named_classes(metrics, specs[0].name, head)
     _check_queries(job, metrics, planned[0])
     slicer = slicing.Slicer(_own_slicing_specs(job, config, examples, planned[0], tfma_runs_models))
     models = _on_equal_terms([each.model for each in planned])
@@ -76,6 +84,7 @@ def make_plan(job: Job, found_probabilities: Collection[tuple[str, str]] = ()) -
         models, slicer, job.max_batch_bytes, metrics.wants_features, metrics.query_features
     )
     notes = [*job.notes, *examples.notes, *planner.notes, *_baseline_notes(job, examples, planned)]
+    notes += _notes_on_short_rankings(metrics, planned)
     notes += trials.try_stock_metrics(metrics, planned, job)
 
     # The sample only tunes these for speed. Blocks and steps are cut by the bytes that they meet.
@@ -108,7 +117,7 @@ def _on_equal_terms(models: Sequence[Model]) -> list[Model]:
     by_model = [list(model.heads) for model in models]
     for index, heads in enumerate(zip(*by_model, strict=True)):
         with_logits = [at for at, head in enumerate(heads) if isinstance(head.prediction, Logits)]
-        if len(with_logits) < len(heads):
+        if any(head.prediction.meaning in ("probabilities", "values") for head in heads):
             for at in with_logits:
                 prediction = LogitsBesideProbabilities(**vars(heads[at].prediction))
                 by_model[at][index] = dataclasses.replace(heads[at], prediction=prediction)
@@ -155,9 +164,30 @@ def _check_queries(job: Job, metrics: MetricPlan, candidate: PlannedModel) -> No
             raise BridgeError("Metrics with a query_key need one label a row, not a sequence.")
 
 
+def _notes_on_short_rankings(metrics: MetricPlan, planned: Sequence[PlannedModel]) -> list[str]:
+    cuts = {getattr(each, name, None) for each in metrics.own.values() for name in ("k", "top_k")}
+    deepest = max((k for k in cuts if isinstance(k, int)), default=0)
+    return [
+        f"A model returns {width} ids for label {head.label.key!r}, and a metric looks at the "
+        f"first {deepest}. An item that is not returned is a miss at any k."
+        for each in planned
+        for head, width in zip(each.model.heads, each.widths, strict=True)
+        if head.label.prediction == "ranked_ids" and width and width < deepest
+    ]
+
+
 def _baseline_notes(
     job: Job, examples: ExampleFeatures, planned: Sequence[PlannedModel]
 ) -> list[str]:
+    if job.baseline is None:
+        return []
+    heads = planned[-1].model.heads
+    if not job.baseline.labels and any(h.label.given_names and not h.gives_strings for h in heads):
+        return [_TAKEN_AS_LISTED, *_graph_notes(job, examples, planned)]
+    return _graph_notes(job, examples, planned)
+
+
+def _graph_notes(job: Job, examples: ExampleFeatures, planned: Sequence[PlannedModel]) -> list[str]:
     if job.baseline is None or examples.graph is None:
         return []
     if job.baseline.transform_graph_uri is None:

@@ -29,6 +29,8 @@ def check_for_undeclared_padding(
     is_declared = label.ignore_id is not None or label.mask_key is not None
     if is_declared or label.encoding != "one_hot" or len(sample.shape) != 1:
         return []
+    if sample.values.dtype == object and label.prediction == "ranked_ids":
+        return []
     lengths: set[int] = set()
     ends = [_Ends(), _Ends()]
     for targets in itertools.chain([sample], _all_targets(head, source, examples)):
@@ -38,11 +40,16 @@ def check_for_undeclared_padding(
         if len(lengths) > 1 or lengths == {1} or weights_mask:
             return []
         if targets is not sample and lengths:
-            ids = np.where(targets.mask != 0, targets.values, -1)[targets.positions > 0]
+            values = targets.values != b"" if targets.values.dtype == object else targets.values
+            ids = np.where(targets.mask != 0, values, -1)[targets.positions > 0]
             ids = ids[:, : max(lengths)]
             ends[0].add(ids)
             ends[1].add(ids[:, ::-1])
     for filler in (filler for each in ends for filler in each.fillers()):
+        if sample.values.dtype == object:
+            raise BridgeError(
+                f"Label {label.key!r} is padded with empty strings. Set ignore_id=-1."
+            )
         raise BridgeError(
             f"Label {label.key!r} looks padded with id {filler}, and padding would be scored "
             f"as if it were text. Set ignore_id={filler} or mask_key=. If every position "

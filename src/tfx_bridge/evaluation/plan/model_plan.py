@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,21 @@ import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.job import Job, ModelFiles
-from tfx_bridge.evaluation.plan import comparability, label_checks
+from tfx_bridge.evaluation.plan import class_names, comparability, label_checks, outputs
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
+from tfx_bridge.evaluation.plan.found import Found
 from tfx_bridge.evaluation.plan.metrics.rewriting import LabelNeeds, MetricPlan
 from tfx_bridge.evaluation.score.heads import Head
 from tfx_bridge.evaluation.score.inputs import predictors
 from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource
 from tfx_bridge.evaluation.score.inputs.graph_facts import Ending
-from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel, Signature, feature_for_input
+from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel, Signature
 from tfx_bridge.evaluation.score.inputs.scaling import find_scaling
 from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph
 from tfx_bridge.evaluation.score.predictions import prediction_for
 from tfx_bridge.evaluation.score.scorer import Model
 from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
-
-# The outputs that TFMA takes when a model has several and none is named.
-_USUAL_OUTPUTS = ("scores", "outputs", "predictions", "logistic", "probabilities", "logits")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,26 +43,28 @@ class PlannedModel:
 
 
 class ModelPlanner:
-    """`found_probabilities` are the heads, by model and name, that an earlier run saw give them."""
-
     def __init__(
         self,
         job: Job,
         metrics: MetricPlan,
         examples: ExampleFeatures,
-        found_probabilities: Collection[tuple[str, str]],
+        found: Found,
         *,
         tfma_runs_models: bool,
     ) -> None:
         self._job, self._metrics, self._examples = job, metrics, examples
-        self._found_probabilities = found_probabilities
+        self._found = found
         self._tfma_runs_models = tfma_runs_models
         self.notes: list[str] = []
+        self.input_names: set[str] = set()
 
     def plan(self, spec: Any) -> PlannedModel:
         files = self._job.baseline if spec.is_baseline else self._job.model
         examples, graph = self._examples, self._own_graph(files)
-        saved_model = SavedModel(files.path) if files and not self._tfma_runs_models else None
+        is_run_here = files and not self._tfma_runs_models
+        saved_model = (
+            SavedModel(files.path, self._job.input_features) if files and is_run_here else None
+        )
         source = examples.source(graph, spec, files)
         sample = examples.sample(source)
         labels = self._labels(spec, files, graph, source, sample)
@@ -76,19 +76,25 @@ class ModelPlanner:
             unrecorded = unrecorded if is_another else None
 
         signature = saved_model.signature(spec.signature_name) if saved_model else None
+        for each in filter(None, (signature, *source.preprocessors)):
+            self.input_names.update(each.input_specs)
         heads = [
-            self._head(spec, label, needs, graph, sample, signature)
-            for label, needs in zip(labels, self._metrics.needs, strict=True)
+            self._head(spec, *each, graph, sample, signature)
+            for each in zip(labels, self._job.labels, self._metrics.needs, strict=True)
         ]
-        has_own_graph = graph is not examples.graph
-        if files and graph and examples.graph and has_own_graph and not examples.is_raw:
+        if (
+            files
+            and graph
+            and examples.graph
+            and graph is not examples.graph
+            and not examples.is_raw
+        ):
             given = _read(graph, labels, signature)
             comparability.check_features_agree(given, examples.graph, graph, files)
+        if files:
+            pairs = zip(heads, self._job.labels, strict=True)
             heads = [
-                dataclasses.replace(
-                    head, id_map=comparability.map_ids(head.label, examples.graph, graph, files)
-                )
-                for head in heads
+                class_names.with_own_ids(*pair, examples, graph, files, sample) for pair in pairs
             ]
         predictor: predictors.Predictor = predictors.StoredPredictions([h.output for h in heads])
         if signature:
@@ -98,10 +104,11 @@ class ModelPlanner:
 
         targets, widths = [head.targets(sample) for head in heads], []
         for head, own in zip(heads, targets, strict=True):
-            shape = signature.output_shapes[head.output] if signature else tf.TensorShape(None)
             everywhere = (source, self._job.examples)
             largest_id = functools.partial(label_checks.largest_id, head, *everywhere)
-            widths.append(head.prediction.check_shape(own, shape, largest_id))
+            output = outputs.declared(head.output, self._job, sample, signature)
+            own = own if head.id_map is None else own.renumbered(head.id_map)
+            widths.append(head.prediction.check_output(own, output, largest_id))
             if not spec.is_baseline:
                 self.notes += label_checks.check_for_undeclared_padding(head, own, *everywhere)
         model = Model(spec.name, spec.is_baseline, source, predictor, heads)
@@ -138,7 +145,17 @@ class ModelPlanner:
         sample: Features,
     ) -> list[ResolvedLabelTransform]:
         labels = self._job.labels
-        if files and graph and (spec.is_baseline or graph is not self._examples.graph):
+        is_reordered = files and any(
+            class_names.are_reordered(label, own)
+            for label in labels
+            for own in files.labels
+            if own.key == label.key
+        )
+        if (
+            files
+            and graph
+            and (spec.is_baseline or is_reordered or graph is not self._examples.graph)
+        ):
             labels = comparability.recorded_labels(labels, files)
         elif files and files.transform_graph_uri and not graph and not source.preprocessors:
             labels = comparability.labels_without_a_graph(labels, files)
@@ -150,6 +167,7 @@ class ModelPlanner:
         self,
         spec: Any,
         label: ResolvedLabelTransform,
+        asked: LabelTransform,
         needs: LabelNeeds,
         graph: TransformGraph | None,
         sample: Features,
@@ -169,24 +187,26 @@ class ModelPlanner:
                 raise unknown_name("The prediction_key", output, "features", sample.for_labels)
         else:
             output = spec.prediction_keys.get(output_name) or name or output or output_name
-        ending = Ending.UNKNOWN
         if signature:
-            named, outputs = output, signature.output_shapes
-            output = choose_output(named, outputs, f"signature {signature.name!r}")
-            ending = signature.facts.endings.get(output, ending)
-            if not named and len(outputs) > 1:
-                self.notes.append(
-                    f"Of the outputs {sorted(outputs)}, {output!r} was scored, as TFMA would. To "
-                    "choose, set output_name= in the LabelTransform."
-                )
-        if (spec.name, name) in self._found_probabilities:
+            output = outputs.choose(
+                output, asked if label.prediction == "scores" else label, signature, self.notes
+            )
+        declared = outputs.declared(output, self._job, sample, signature)
+        ending = (
+            signature.facts.endings.get(output, Ending.UNKNOWN) if signature else Ending.UNKNOWN
+        )
+        if (spec.name, name) in self._found.probabilities:
             ending = Ending.PROBABILITIES
+        label = comparability.as_predicted(label, asked, declared, needs.columns)
         if needs.says_logits and label.from_logits is None:
             label = dataclasses.replace(label, from_logits=True)
-        prediction = prediction_for(label, needs.columns, ending, is_stored=not self._job.model)
+        is_stored = not self._job.model
+        prediction = prediction_for(label, needs.columns, ending, declared, is_stored=is_stored)
         scaling = find_scaling(label, graph) if label.raw_key else None
         length = None if label.key in sample.computed else self._examples.vector_length(label)
-        return Head(name, output, prediction, weight_key, scaling, vector_length=length)
+        is_text = declared.dtype == tf.string
+        head = Head(name, output, prediction, weight_key, scaling, None, length, is_text)
+        return class_names.with_found_names(head, sample, self._found.names.get((spec.name, name)))
 
 
 def _resolve(label: LabelTransform, schema: Any, graph: Any) -> ResolvedLabelTransform:
@@ -203,7 +223,7 @@ def _read(
     names = set(graph.traces)
     if signature:
         parsed = {name.partition("$")[0] for name, _ in signature.parsing.features}
-        inputs = {feature_for_input(name, graph.traces) for name in signature.input_specs}
+        inputs = {signature.feature_for(name, graph.traces) for name in signature.input_specs}
         names = names & (parsed | inputs) or names
     masks = {label.mask_key for label in labels if label.mask_key}
     return (names | masks) - {label.key for label in labels}
@@ -214,15 +234,3 @@ def _check_weight(key: str, features: Mapping[str, Any]) -> None:
         raise unknown_name("The example weight", key, "features", features)
     if features[key].dtype == tf.string:
         raise BridgeError(f"The example weight {key!r} holds strings. It must hold numbers.")
-
-
-def choose_output(named: str, outputs: Collection[str], whose: str) -> str:
-    if named and named not in outputs:
-        raise unknown_name("The model output", named, f"outputs of {whose}", outputs)
-    candidates = list(outputs) if len(outputs) == 1 else [n for n in _USUAL_OUTPUTS if n in outputs]
-    if not named and not candidates:
-        raise BridgeError(
-            f"The outputs of {whose} are {sorted(outputs)}. Say which one the label "
-            "belongs to, with output_name= in its LabelTransform."
-        )
-    return named or candidates[0]

@@ -26,6 +26,7 @@ class Head:
     scaling: Scaling | None = None
     id_map: np.ndarray | None = None  # From ids in the examples to this model's, if they differ.
     vector_length: int | None = None  # As `read_targets` takes it.
+    gives_strings: bool = False
 
     @property
     def label(self) -> ResolvedLabelTransform:
@@ -37,26 +38,34 @@ class Head:
         names = filter(None, (self.label.mask_key, weight_key))
         columns = {name: features.by_row(name, features.for_labels) for name in names}
         sizes = [math.prod(densify(each)[0].shape[1:]) for each in columns.values()]
-        columns[self.label.key] = features.for_labels[self.label.key]
-        targets = read_targets(self.label, columns, weight_key, self.vector_length)
+        columns[self.label.key] = features.aligned(self.label.key, features.for_labels)
+        targets = read_targets(
+            self.prediction.label_as_read, columns, weight_key, self.vector_length
+        )
         return dataclasses.replace(targets, most_weights=max(sizes, default=1))
 
     def outcomes(self, targets: Targets, output: np.ndarray) -> tuple[Outcomes, Evidence]:
-        targets, output = self.prediction.align(targets, output)
-        is_counted = targets.mask != 0
-        label = targets.values[is_counted]
+        prediction, has_several = self.prediction, targets.positions.max() > 1
         if self.id_map is not None:
-            label = np.where(label < 0, label, self.id_map[label])
-        columns, evidence = self.prediction.reduce(output, np.flatnonzero(is_counted), label)
+            targets = targets.renumbered(self.id_map)
+        targets, output = prediction.align(targets, output)
+        is_counted = targets.mask != 0
+        label, positions = targets.values[is_counted], np.flatnonzero(is_counted)
+        columns, evidence = prediction.reduce(output, positions, label)
+        if Need.ORDER in prediction.needs:
+            columns[Need.ORDER] = output[positions]
+        if Need.OFFSET in prediction.needs:
+            columns[Need.OFFSET] = positions % max(1, math.prod(targets.shape))
         if self.label.encoding == "identity":
             evidence |= Evidence.LABEL_NOT_BINARY.given(((label != 0) & (label != 1)).any())
-        evidence |= Evidence.SEVERAL_LABELS.given(targets.positions.max() > 1)
+            evidence |= Evidence.SEVERAL_TARGETS.given(label.shape[1] > 1)
+        evidence |= Evidence.SEVERAL_LABELS.given(has_several)
         evidence |= Evidence.SEVERAL_OUTPUTS.given(math.prod(targets.shape) > 1)
         evidence |= Evidence.SEVERAL_WEIGHTS.given(targets.most_weights > 1)
         if self.scaling:
             label, columns[Need.SCORES] = map(self.scaling.undo, (label, columns[Need.SCORES]))
         counted = is_counted.sum(axis=tuple(range(1, is_counted.ndim)))
-        skipped_positions = 0 if self.label.encoding == "multi_hot" else targets.skipped
+        skipped_positions = 0 if prediction.skips_ids else targets.skipped
         outcomes = Outcomes(
             counted=counted,
             masked=targets.positions - counted - skipped_positions,
@@ -67,6 +76,7 @@ class Head:
             columns=columns,
             unlabelled=(targets.positions == 0).astype(int),
             row_weight=targets.row_weight,
+            class_names=prediction.class_names if Need.NAMES in prediction.needs else (),
         )
         # The report takes the cheap columns, whatever the metrics need.
-        return outcomes.only(self.prediction.needs | Need.ONE_CLASS), evidence
+        return outcomes.only(prediction.needs | Need.ONE_CLASS | Need.PAIR), evidence

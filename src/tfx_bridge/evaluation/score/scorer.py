@@ -63,7 +63,9 @@ class Scorer:
     @functools.cached_property
     def keeps_scores(self) -> bool:
         heads = (head for model in self.models for head in model.heads)
-        return any(head.prediction.needs & (Need.SCORES | Need.LOGITS) for head in heads)
+        return any(
+            head.prediction.needs & (Need.SCORES | Need.LOGITS | Need.ORDER) for head in heads
+        )
 
     def score(
         self, records: Sequence[bytes], extracted: Extracted | None = None

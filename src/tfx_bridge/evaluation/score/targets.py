@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels import ResolvedLabelTransform, read_labels
+from tfx_bridge.labels.arguments import MAX_DEPTH
 from tfx_bridge.labels.lists import densify, is_list, spread_lists
 from tfx_bridge.labels.reading import unknown_label_error
 
@@ -25,6 +26,7 @@ class Targets:
         skipped: How many unknown labels were left out.
         row_weight: The sum of each row's example weights.
         most_weights: The most values that any row has for its mask or its weight.
+        source: The strings that `values` were read from, for a model that gives ids.
     """
 
     label: ResolvedLabelTransform
@@ -36,6 +38,7 @@ class Targets:
     skipped: np.ndarray
     row_weight: np.ndarray
     most_weights: int = 1
+    source: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,7 +47,22 @@ class Targets:
 
     def rows(self, rows: slice) -> "Targets":
         names = ("values", "mask", "example_weight", "positions", "skipped", "row_weight")
-        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in names})
+        arrays = {name: getattr(self, name)[rows] for name in names}
+        return dataclasses.replace(
+            self, **arrays, source=None if self.source is None else self.source[rows]
+        )
+
+    def renumbered(self, id_map: np.ndarray) -> "Targets":
+        """Maps the ids to a model's own. Those that it lacks become `MAX_DEPTH`."""
+        ids = self.values.astype(int)
+        own = np.where(ids < 0, ids, np.append(id_map, MAX_DEPTH)[ids.clip(0, len(id_map))])
+        lacking = ids[self.mask != 0][own[self.mask != 0] == MAX_DEPTH]
+        if lacking.size and (self.label.on_unknown == "error" or self.label.encoding == "identity"):
+            raise BridgeError(
+                f"Label {self.label.key!r} has the id {lacking[0]}, whose class this model was not "
+                'trained with. Set on_unknown="skip", or run once without baseline_model.'
+            )
+        return dataclasses.replace(self, values=own.astype(self.values.dtype))
 
     def with_weights(self, weights: np.ndarray, key: str) -> "Targets":
         """Takes one weight for each row, or one for each position."""
@@ -55,7 +73,7 @@ class Targets:
         elif size == math.prod(self.shape):
             weights = weights.reshape(self.mask.shape)
         elif self.is_ragged and weights.ndim == self.mask.ndim:
-            weights = _resize(weights.astype(float), self.shape, np.nan)
+            weights = resize(weights.astype(float), self.shape, np.nan)
         else:
             raise BridgeError(
                 f"The example weight {key!r} has {size} values a row. It needs one, or one for "
@@ -95,7 +113,7 @@ class Targets:
             if self.is_ragged and len(shape) == len(self.shape):
                 names = ("values", "mask", "example_weight")
                 resized: dict[str, Any] = {
-                    name: _resize(getattr(self, name), shape) for name in names
+                    name: resize(getattr(self, name), shape) for name in names
                 }
                 if np.count_nonzero(resized["mask"]) == np.count_nonzero(self.mask):
                     return dataclasses.replace(self, **resized), scores.reshape(rows, *shape, width)
@@ -119,7 +137,7 @@ def read_targets(
     feature = features[label.key]
     present = None if isinstance(feature, tf.Tensor) else np.asarray(densify(feature)[1])
     if vector_length:
-        vectors = _resize(np.asarray(densify(feature)[0]), (vector_length,))
+        vectors = resize(np.asarray(densify(feature)[0]), (vector_length,))
         features = ChainMap({label.key: tf.constant(vectors)}, dict(features))
     # Past the depth, the error should name the model's depth too, so `Targets.within` raises it.
     try:
@@ -146,6 +164,8 @@ def read_targets(
     targets = Targets(
         label, is_ragged, values, mask, np.ones_like(mask), positions, _per_row(unknown), ones
     )
+    if label.prediction != "scores" and source.dtype == object:
+        targets = dataclasses.replace(targets, source=source)
     return _weighted(targets, features[weight_key], weight_key) if weight_key else targets
 
 
@@ -170,7 +190,7 @@ def _per_row(flags: Any) -> np.ndarray:
     return np.count_nonzero(flags, axis=tuple(range(1, flags.ndim)))
 
 
-def _resize(array: np.ndarray, shape: tuple[int, ...], filler: float = 0) -> np.ndarray:
+def resize(array: np.ndarray, shape: tuple[int, ...], filler: Any = 0) -> np.ndarray:
     """Crops or pads the axes after the first to `shape`."""
     resized = np.full((len(array), *shape, *array.shape[1 + len(shape) :]), filler, array.dtype)
     shared = (slice(None), *map(slice, map(min, shape, array.shape[1:])))

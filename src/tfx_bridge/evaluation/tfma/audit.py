@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.job import Job
+from tfx_bridge.evaluation.plan import class_names
+from tfx_bridge.evaluation.plan.found import Found
 from tfx_bridge.evaluation.plan.job_plan import Plan, make_plan
 from tfx_bridge.evaluation.score.heads import Head
 from tfx_bridge.evaluation.score.inputs.graph_facts import Ending
+from tfx_bridge.evaluation.score.predictions import NEUTRAL, Ids
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
-from tfx_bridge.evaluation.tfma.label_summary import EVIDENCE
+from tfx_bridge.evaluation.tfma.label_summary import EVIDENCE, NEW_NAMES
 from tfx_bridge.metrics import Need
 from tfx_bridge.storage.formats import Json
 
@@ -22,6 +25,7 @@ class _Scored(NamedTuple):
 
     head: Head
     seen: Evidence
+    new_names: list[bytes]
     fields: Json
 
     @property
@@ -31,17 +35,18 @@ class _Scored(NamedTuple):
     @property
     def whose(self) -> str:
         model = "baseline" if self.fields["is_baseline"] else "model"
-        return f"The {model}'s scores for label {self.head.label.key!r}"
+        what = "scores" if self.head.label.prediction == "scores" else "ids"
+        return f"The {model}'s {what} for label {self.head.label.key!r}"
 
 
 def run_audited(job: Job, run: Callable[[Plan], Json]) -> tuple[Plan, Json]:
     """Plans and runs a job. Returns the plan that held, and the content of details.json.
 
-    If all of an output's supposed logits turn out to be probabilities, it is run again as such.
+    A run that shows something to be other than it was taken for is made once more.
     """
-    details = run(plan := make_plan(job))
+    details = run(plan := make_plan(job, Found()))
     heads = _heads(plan, details)
-    if found := [(h.fields["model"], h.head.name) for h in heads if _were_probabilities(h)]:
+    if (found := _found_in(plan, heads)) != Found():
         details = run(plan := make_plan(job, found))
         heads = _heads(plan, details)
 
@@ -49,7 +54,10 @@ def run_audited(job: Job, run: Callable[[Plan], Json]) -> tuple[Plan, Json]:
     for scored in heads:
         notes += _account(scored, details["rows"], plan)
         notes += _check_meaning(scored, is_compared=len(plan.scorer.models) > 1)
+        notes += _check_ids(scored) if isinstance(scored.head.prediction, Ids) else ()
     candidates = [each for each in heads if not each.fields["is_baseline"]]
+    for scored in (each for each in candidates if not class_names.has_all_names(each.head)):
+        class_names.check_named_classes(plan.metrics, scored.fields["model"], scored.head)
     if plan.job.counted_splits:
         _check_against_bundle(plan.job, details["rows"], candidates)
     elif job.bundle and set(job.splits) <= set(job.bundle.splits):
@@ -67,9 +75,32 @@ def run_audited(job: Job, run: Callable[[Plan], Json]) -> tuple[Plan, Json]:
 def _heads(plan: Plan, details: Json) -> list[_Scored]:
     heads = (head for model in plan.scorer.models for head in model.heads)
     return [
-        _Scored(head, Evidence(fields.pop(EVIDENCE)), fields)
+        _Scored(
+            head,
+            Evidence(fields.pop(EVIDENCE)),
+            list(map(bytes.fromhex, fields.pop(NEW_NAMES))),
+            fields,
+        )
         for head, fields in zip(heads, details["labels"], strict=True)
     ]
+
+
+def _found_in(plan: Plan, heads: Sequence[_Scored]) -> Found:
+    named = {(each.fields["model"], each.head.name): each for each in heads}
+    several = Evidence.SEVERAL_LABELS | Evidence.SEVERAL_TARGETS
+    return Found(
+        frozenset(name for name, each in named.items() if _were_probabilities(each)),
+        {
+            name: tuple(sorted({*each.head.prediction.more_names, *each.new_names}))
+            for name, each in named.items()
+            if isinstance(each.head.prediction, Ids) and each.new_names
+        },
+        frozenset(
+            each.head.label.key
+            for each, needs in zip(heads, plan.metrics.needs, strict=False)
+            if needs.takes_lists and not each.seen & several
+        ),
+    )
 
 
 def _were_probabilities(scored: _Scored) -> bool:
@@ -85,8 +116,7 @@ def _account(scored: _Scored, rows_read: int, plan: Plan) -> Iterator[str]:
         if not plan.job.custom_extractors:
             raise BridgeError(f"{problem}. Check that no file changed during the run.")
         yield f"{problem}, as custom_extractors left them."
-    # What a multi-hot label skips are ids, and their position still counts.
-    skipped = 0 if fields["encoding"] == "multi_hot" else fields["skipped"]
+    skipped = 0 if scored.head.prediction.skips_ids else fields["skipped"]
     fields["positions"] = fields["counted"] + fields["masked"] + skipped + fields["unlabelled"]
     if not fields["counted"]:
         raise BridgeError(
@@ -97,7 +127,7 @@ def _account(scored: _Scored, rows_read: int, plan: Plan) -> Iterator[str]:
     if Evidence.SEVERAL_OUTPUTS in scored.seen and Evidence.SEVERAL_LABELS not in scored.seen:
         raise BridgeError(
             f"{scored.whose} are for several positions a row, but no row has more than one label. "
-            "Check its key, encoding and shape."
+            'Check its key, encoding and shape. For a ranking, set prediction="ranked_ids".'
         )
     if Evidence.SEVERAL_WEIGHTS in scored.seen and Evidence.SEVERAL_LABELS not in scored.seen:
         raise BridgeError(
@@ -108,6 +138,27 @@ def _account(scored: _Scored, rows_read: int, plan: Plan) -> Iterator[str]:
         yield (
             f"{fields['unlabelled']:,} of {rows:,} rows have no label {key!r}. They are in the "
             "count of examples, and in no other metric."
+        )
+
+
+def _check_ids(scored: _Scored) -> Iterator[str]:
+    if scored.new_names:
+        raise BridgeError(
+            f"{scored.whose} hold other strings on each run. Give the label class_names=."
+        )
+    if Evidence.SEVERAL_LABELS in scored.seen and Evidence.SEVERAL_IDS not in scored.seen:
+        raise BridgeError(
+            f"{scored.whose} are one a row, but some row has several labels. If those are "
+            "references for one text, give the output the shape [None], or pass a schema."
+        )
+    if Evidence.NO_ID in scored.seen and Need.CORRECT in scored.head.prediction.needs:
+        yield f"{scored.whose} end early or are padding at some positions, which count as wrong."
+    if Evidence.UNNAMED_CLASS in scored.seen:
+        yield f"{scored.whose} include classes that the label does not name, which count as wrong."
+    if Evidence.PAST_THE_LABEL in scored.seen:
+        yield (
+            f"{scored.whose} go on past the end of the label in some rows. Only ExactMatch, Bleu "
+            "and Rouge read that part."
         )
 
 
@@ -163,8 +214,10 @@ def _check_against_bundle(job: Job, rows: int, candidates: Sequence[_Scored]) ->
     splits = job.counted_splits
     counts = {"rows": (rows, sum(map(job.bundle.num_examples, splits)))}
     for view in job.bundle.by_output() if not job.custom_extractors else ():
-        for head, _, fields in candidates:
+        for head, *_, fields in candidates:
             label = head.label
+            if label.prediction == "ranked_ids":
+                continue  # The bundle counts items, and the Evaluator rows.
             if any(getattr(label, n) != getattr(view.label_transform, n) for n in _SAME_POSITIONS):
                 continue
             # A model that is narrower than the bundle's depth skips more, and counts less.
@@ -184,8 +237,12 @@ def _check_against_bundle(job: Job, rows: int, candidates: Sequence[_Scored]) ->
 
 def _values_matter(scored: _Scored) -> bool:
     """Whether a metric reads more than the order of rival classes."""
-    by_order = Need.CLASSES | Need.OUTSCORED_BY | Need.RANK | Need.SCORES | Need.EXCLUSIVE
-    needs, is_one_hot = scored.head.prediction.needs, scored.head.label.encoding == "one_hot"
+    by_order = Need.CLASSES | Need.OUTSCORED_BY | Need.RANK | Need.PLACES
+    by_order |= Need.SCORES | Need.EXCLUSIVE
+    needs, is_one_hot = (
+        scored.head.prediction.needs & ~NEUTRAL,
+        scored.head.label.encoding == "one_hot",
+    )
     return bool(needs & ~by_order if is_one_hot or Need.EXCLUSIVE in needs else needs)
 
 

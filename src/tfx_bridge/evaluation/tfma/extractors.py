@@ -10,7 +10,7 @@ import tensorflow_model_analysis as tfma
 
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.plan.job_plan import Plan
-from tfx_bridge.evaluation.plan.model_plan import choose_output
+from tfx_bridge.evaluation.plan.outputs import choose_among
 from tfx_bridge.evaluation.score.heads import Head
 from tfx_bridge.evaluation.score.scorer import Extracted, Model
 
@@ -89,7 +89,7 @@ def _find(row: dict[str, Any], model: Model, head: Head, by_model: bool) -> tupl
     scores, weight = row[tfma.PREDICTIONS_KEY], row.get(tfma.EXAMPLE_WEIGHTS_KEY)
     scores = scores[model.name] if by_model else scores
     if isinstance(scores, Mapping):
-        scores = scores[choose_output(head.output, scores, "the extractors' predictions")]
+        scores = scores[choose_among(head.output, scores, "the extractors' predictions")]
     elif len(model.heads) > 1:
         raise BridgeError("There are several labels, but the extractors give one prediction.")
     for name in (model.name, head.name) if by_model else (head.name,):

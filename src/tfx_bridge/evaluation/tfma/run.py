@@ -12,6 +12,7 @@ from tfx_bridge.errors import unwrapped
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.plan.job_plan import Plan
 from tfx_bridge.evaluation.plan.metrics import rewriting
+from tfx_bridge.evaluation.score.predictions import Prediction
 from tfx_bridge.evaluation.tally.metric_set import MetricSet
 from tfx_bridge.evaluation.tally.tally import Values
 from tfx_bridge.evaluation.tfma import audit, label_summary
@@ -20,7 +21,6 @@ from tfx_bridge.evaluation.tfma.output import FIELDS, Output
 from tfx_bridge.evaluation.tfma.stages import Work, evaluate_blocks
 from tfx_bridge.evaluation.tfma.verdicts import Validator
 from tfx_bridge.examples.on_beam import read_blocks
-from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.metrics.by_class import ClassTable
 from tfx_bridge.storage.formats import DETAILS, Json
 
@@ -41,9 +41,10 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline]) -> bool | Non
 
 def work_of(plan: Plan) -> Work:
     models = plan.scorer.models
-    labels = {(model.name, head.name): head.label for model in models for head in model.heads}
-    summary = label_summary.SummarizeLabels(models, plan.metrics.own)
-    named = functools.partial(_name_classes, labels)
+    heads = {(model.name, head.name): head.prediction for model in models for head in model.heads}
+    own = {key: each for key, each in plan.metrics.own.items() if key not in plan.metrics.parts}
+    summary = label_summary.SummarizeLabels(models, own)
+    named = functools.partial(_name_classes, heads)
     metrics = MetricSet(plan.metrics.config, rewriting.computations)
     return Work(plan.scorer.score, metrics, summary, _output(plan), named)
 
@@ -70,14 +71,12 @@ def _run(plan: Plan, make_pipeline: Callable[[], beam.Pipeline]) -> Json:
     return details
 
 
-def _name_classes(
-    labels: Mapping[tuple[str, str], ResolvedLabelTransform], values: Values
-) -> Values:
+def _name_classes(heads: Mapping[tuple[str, str], Prediction], values: Values) -> Values:
     named: dict[Any, Any] = {}
     for key, value in values.items():
         if isinstance(value, ClassTable):
-            label = labels.get((key.model_name, key.output_name)) or labels[key.model_name, ""]
-            value = json.dumps(value.named(label.class_names))
+            head = heads.get((key.model_name, key.output_name)) or heads[key.model_name, ""]
+            value = json.dumps(value.named(head.class_names))
         if value is not None:
             named[key] = value
     return named

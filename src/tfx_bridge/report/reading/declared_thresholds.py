@@ -93,7 +93,10 @@ class Declared:
 
     @property
     def name(self) -> str:
-        return str(self.arguments.get("name") or self.class_name)
+        """Rouge, and the metrics of one class, take their default name from an argument."""
+        given = self.arguments.get("name") or self.arguments.get("rouge_type")
+        of_class = [str(self.arguments["class_name"])] if "class_name" in self.arguments else []
+        return str(given or "/".join([self.class_name, *of_class]))
 
     def keys_among(self, keys: Sequence[Key]) -> list[Key]:
         named = [key for key in keys if key.name == self.name]
@@ -112,8 +115,12 @@ class Declared:
             return False
         if weights.weighted != weights.unweighted and key.weighted == weights.unweighted:
             return False
-        own = (self.arguments.get("class_id"), None, self.arguments.get("top_k"), None)
-        return (key.class_id, key.k, key.top_k, key.aggregation) in (_sub_keys(spec) or [own])
+        places = self.arguments.get("top_k_list") or [self.arguments.get("top_k")]
+        places = places if isinstance(places, list) else [places]
+        own = [(self.arguments.get("class_id"), None, k, None) for k in places]
+        if not self.class_name:
+            own.append((None, None, key.top_k, None))  # A threshold by name is for each k.
+        return (key.class_id, key.k, key.top_k, key.aggregation) in (_sub_keys(spec) or own)
 
 
 def declared_thresholds(eval_config: Any) -> Iterator[Declared]:

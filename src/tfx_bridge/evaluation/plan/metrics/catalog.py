@@ -20,6 +20,7 @@ _ALIASES = {
     "SparseCategoricalCrossentropy": ("CategoricalCrossentropy", "sparse_categorical_crossentropy"),
     "CategoricalCrossEntropy": ("CategoricalCrossentropy", "categorical_crossentropy"),
 }
+_SPELLINGS = {"BLEU": "Bleu", "ROUGE": "Rouge"}
 # Stock has these too, and takes over where ours do not apply.
 STOCK_COUNTS = (metrics.ExampleCount, metrics.WeightedExampleCount)
 STOCK_CATEGORICAL = (
@@ -27,6 +28,7 @@ STOCK_CATEGORICAL = (
     metrics.CategoricalCrossentropy,
     metrics.TopKCategoricalAccuracy,
 )
+_STOCK_TEXT = (metrics.ExactMatch, metrics.Bleu, metrics.Rouge)
 _STOCK_PACKAGES = ("", "keras", "tf_keras", "tensorflow", "tensorflow_model_analysis", "tfx_bridge")
 # Keras writes these into every config. `from_logits` is settled for the whole head.
 _COMMON_ARGUMENTS = ("name", "dtype", "axis", "from_logits", "reduction", "fn")
@@ -47,7 +49,8 @@ def is_users(config: Any) -> bool:
 def metric_class(config: Any) -> type[metrics.Metric] | None:
     """Returns None for a metric of TFMA's or Keras's, and for one that cannot be found."""
     if not is_users(config):
-        return BUILT_IN.get(_ALIASES.get(config.class_name, [config.class_name])[0])
+        name = _SPELLINGS.get(config.class_name, config.class_name)
+        return BUILT_IN.get(_ALIASES.get(name, [name])[0])
     try:
         found: Any = getattr(importlib.import_module(config.module), config.class_name, None)
     except ImportError:
@@ -55,14 +58,17 @@ def metric_class(config: Any) -> type[metrics.Metric] | None:
     return found if _is_metric(found) else None
 
 
-def needs_label(config: Any) -> bool:
+def needs_label(config: Any, query_key: str) -> bool:
     """Whether the stock Evaluator has no such metric."""
-    return metric_class(config) not in (None, *STOCK_COUNTS, *STOCK_CATEGORICAL)
+    in_stock = (None, *STOCK_COUNTS, *STOCK_CATEGORICAL, *_STOCK_TEXT)
+    return metric_class(config) not in (*in_stock, *([metrics.NDCG] if query_key else ()))
 
 
 def describe(config: Any, found: type[metrics.Metric]) -> tuple[str, dict[str, Any]]:
     """Returns the metric's name and the arguments of `build`, equal for configs that mean one."""
     given, own = metric_arguments(config), inspect.signature(found).parameters
+    # A config that TFMA wrote has every argument of the stock class, set or not.
+    given = {key: value for key, value in given.items() if key in own or value is not None}
     for key in given.keys() - {*own, *_COMMON_ARGUMENTS}:
         if not any(each.kind is each.VAR_KEYWORD for each in own.values()):
             raise unknown_name(
@@ -76,7 +82,8 @@ def describe(config: Any, found: type[metrics.Metric]) -> tuple[str, dict[str, A
     arguments = {k: v for k, v in kept.items() if k not in own or repr(v) != repr(own[k].default)}
     module, class_name, name = config.module, config.class_name, None
     if not is_users(config):
-        module, (class_name, name) = metrics.__name__, _ALIASES.get(class_name, (class_name, None))
+        name = _ALIASES.get(class_name, (class_name, None))[1]
+        module, class_name = found.__module__, found.__name__
     described = {"module": module, "class_name": class_name, "arguments": arguments}
     return given.get("name") or name or build(**described).name, described
 

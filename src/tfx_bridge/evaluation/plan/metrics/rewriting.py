@@ -1,7 +1,8 @@
 """Rewrites the user's `EvalConfig` into the one that TFMA runs, and says what it will need."""
 
+import copy
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from google.protobuf import json_format
@@ -12,30 +13,39 @@ from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.plan.metrics import (
     catalog,
     keras_metrics,
+    own_choice,
     own_stand_in,
     stock_classes,
     stock_stand_in,
     thresholds,
 )
 from tfx_bridge.labels import LabelTransform
-from tfx_bridge.metrics import ExampleCount, Level, Metric, Need
+from tfx_bridge.metrics import ExampleCount, MeanReciprocalRank, Metric, Need
 
 
 @dataclasses.dataclass
 class LabelNeeds:
-    """What the metrics of one label read, and whether one of them has `from_logits=True`."""
+    """What the metrics of one label read.
+
+    One of them may have `from_logits=True`, or take for a list what could be a binary label.
+    """
 
     columns: Need = Need.NOTHING
     says_logits: bool = False
+    takes_lists: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class MetricPlan:
-    """The config that TFMA runs, each label's needs, its `Metric`s and its other leaves."""
+    """The config that TFMA runs, each label's needs, its `Metric`s and its other leaves.
+
+    `parts` has the part of a `Metric` that each key is, where a threshold names one.
+    """
 
     config: Any
     needs: list[LabelNeeds]
     own: dict[Any, Metric]
+    parts: dict[Any, str]
     stock_leaves: list[Any]
 
     @property
@@ -60,7 +70,9 @@ class MetricPlan:
         return any(computation.combiner.wants_features for computation in self.stock_leaves)
 
 
-def plan_metrics(eval_config: Any, labels: Sequence[LabelTransform]) -> MetricPlan:
+def plan_metrics(
+    eval_config: Any, labels: Sequence[LabelTransform], single_values: Collection[str] = ()
+) -> MetricPlan:
     """Checks and rewrites the metrics of a config that has TFMA's defaults applied."""
     config = config_pb2.EvalConfig()
     config.CopyFrom(eval_config)
@@ -75,11 +87,12 @@ def plan_metrics(eval_config: Any, labels: Sequence[LabelTransform]) -> MetricPl
     _check_model_names(config, specs)
 
     needs = [LabelNeeds() for _ in labels]
+    as_given = copy.deepcopy(specs)
     for spec in specs:
-        _rewrite(spec, labels, needs)
+        _rewrite(spec, labels, needs, single_values)
     for label, label_needs in zip(labels, needs, strict=True):
         _check_logits(label, label_needs)
-    specs += thresholds.named_thresholds_as_specs(eval_config, specs)
+    specs += thresholds.named_thresholds_as_specs(eval_config, specs, as_given)
     del config.metrics_specs[:]
     config.metrics_specs.extend(specs)
 
@@ -89,7 +102,8 @@ def plan_metrics(eval_config: Any, labels: Sequence[LabelTransform]) -> MetricPl
     thresholds.check_thresholds(config, flat)
     leaves = (each for each in dict.fromkeys(flat) if hasattr(each, "combiner"))
     stock = [each for each in leaves if isinstance(each.combiner, stock_stand_in.OnPositions)]
-    return MetricPlan(config, needs, own_stand_in.own_metrics(flat), stock)
+    own, parts = own_stand_in.own_metrics(flat), own_stand_in.parts_asked_for(flat)
+    return MetricPlan(config, needs, own, parts, stock)
 
 
 def computations(config: Any, query_key: str) -> list[Any]:
@@ -135,7 +149,12 @@ def _check_model_names(config: Any, specs: Sequence[Any]) -> None:
         raise unknown_name("A model in metrics_specs", name, "model_specs", known)
 
 
-def _rewrite(spec: Any, labels: Sequence[LabelTransform], needs: Sequence[LabelNeeds]) -> None:
+def _rewrite(
+    spec: Any,
+    labels: Sequence[LabelTransform],
+    needs: Sequence[LabelNeeds],
+    single_values: Collection[str],
+) -> None:
     """Points the one metric of `spec` at its stand-in, and adds what it needs to `needs`."""
     metric = spec.metrics[0]
     arguments = metric_arguments(metric)
@@ -147,31 +166,37 @@ def _rewrite(spec: Any, labels: Sequence[LabelTransform], needs: Sequence[LabelN
     for _, label_needs in served:
         label_needs.says_logits |= bool(arguments.get("from_logits"))
 
-    found = catalog.metric_class(metric)
-    if found and not _is_left_to_stock(found, spec, [label for label, _ in served]):
+    if found := own_choice.choose(spec, [label for label, _ in served]):
         name, recipe = catalog.describe(metric, found)
-        built, columns = catalog.build(**recipe), Need.NOTHING
+        built, columns = catalog.build(**recipe), {}
         for label, label_needs in served:
-            _check_fits(built, spec, label)
-            own = built.needs_for(label.encoding)
-            if label.encoding == "one_hot" and Need.SCORES in own and Need.EXCLUSIVE not in own:
-                own |= Need.UNIT_RANGE
+            own = own_choice.needs_of(built, spec, label)
+            if found is MeanReciprocalRank and label.encoding == "identity":
+                # A binary label is no list, and its class is ranked against the other.
+                label_needs.takes_lists = label.key not in single_values
+                own = own if label_needs.takes_lists else Need.RANK
             label_needs.columns |= own
-            columns |= own
-        catalog.stand_in(
-            metric, own_stand_in.OwnStandIn, name=name, metric=recipe, needs=columns.value
-        )
+            columns[label.output_name if len(labels) > 1 else ""] = own.value
+        catalog.stand_in(metric, own_stand_in.OwnStandIn, name=name, metric=recipe, needs=columns)
         return
 
     instance = _instance(metric)
     takes_ids = stock_classes.ancestry(metric) & stock_classes.TAKE_IDS
     for label, label_needs in served:
-        if takes_ids and label.encoding != "one_hot":
+        if takes_ids and label.encoding != "one_hot" and label.prediction == "scores":
             raise BridgeError(
                 f"{metric.class_name} takes one class id a position, but label {label.key!r} has "
                 f'encoding={label.encoding!r}. Use encoding="one_hot", or another metric.'
             )
-        label_needs.columns |= stock_classes.needs_of(metric, label.encoding)
+        own, is_users = (
+            stock_classes.needs_of(metric, label.encoding),
+            stock_classes.runs_users_code(metric),
+        )
+        if label.prediction != "scores":
+            if not (is_users and label.prediction == "ids") or stock_classes.reads_scores(metric):
+                raise own_choice.unfit(metric.class_name, own, label)
+            own = Need.PAIR
+        label_needs.columns |= own | (Need.OFFSET if is_users else Need.NOTHING)
     inner = _only(spec, metric, spec.output_names)
     inner.ClearField("output_weights")
     text = json_format.MessageToJson(inner, sort_keys=True, indent=None)
@@ -187,29 +212,6 @@ def _check_logits(label: LabelTransform, needs: LabelNeeds) -> None:
         raise BridgeError(
             f"A metric needs logits. If the model gives them, set from_logits=True on label "
             f"{label.key!r}."
-        )
-
-
-def _is_left_to_stock(found: type[Metric], spec: Any, labels: Sequence[LabelTransform]) -> bool:
-    if found in catalog.STOCK_COUNTS:
-        return bool(spec.query_key)
-    is_plain = not (stock_classes.is_by_class(spec) or spec.query_key)
-    fits = is_plain and all(label.encoding == "one_hot" for label in labels)
-    return found in catalog.STOCK_CATEGORICAL and not fits
-
-
-def _check_fits(metric: Metric, spec: Any, label: LabelTransform) -> None:
-    class_name, is_by_query = spec.metrics[0].class_name, metric.level is Level.QUERY
-    if is_by_query and not spec.query_key:
-        raise BridgeError(f"{class_name} is computed by query. Give its MetricsSpec a query_key.")
-    is_misplaced = stock_classes.is_by_class(spec) or (spec.query_key and not is_by_query)
-    if is_misplaced and type(metric) not in catalog.STOCK_COUNTS:
-        others = "binarize or aggregate" if is_by_query else "binarize, aggregate or query_key"
-        raise BridgeError(f"{class_name} takes no {others}. Move it to a MetricsSpec of its own.")
-    if label.encoding == "multi_hot" and metric.needs_for(label.encoding) & Need.ONE_CLASS:
-        raise BridgeError(
-            f"{class_name} needs one class a position, but label {label.key!r} is multi_hot. "
-            "Use MacroF1, PerClassReport, Precision, Recall or AUC."
         )
 
 

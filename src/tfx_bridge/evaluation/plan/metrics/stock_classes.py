@@ -66,6 +66,14 @@ def ancestry(config: Any) -> set[str]:
     return {base.__name__ for base in class_of(config).__mro__ if _package(base) in _LIBRARIES}
 
 
+def runs_users_code(config: Any) -> bool:
+    return catalog.is_users(config) or class_of(config).__name__ == "MeanMetricWrapper"
+
+
+def reads_scores(config: Any) -> bool:
+    return bool(ancestry(config) & (READ_THE_ORDER | READ_A_DISTRIBUTION | READ_PROBABILITIES))
+
+
 def needs_of(config: Any, encoding: str) -> Need:
     classes, arguments = ancestry(config), metric_arguments(config)
     logits = Need.LOGITS if arguments.get("from_logits") else Need.NOTHING

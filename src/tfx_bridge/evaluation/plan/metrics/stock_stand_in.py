@@ -1,4 +1,4 @@
-"""Presents the counted positions to a TFMA or Keras metric as its examples, with dense labels."""
+"""Presents a TFMA or Keras metric with the counted positions, or whole rows, as its examples."""
 
 import contextlib
 import dataclasses
@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow_model_analysis as tfma
 from google.protobuf import json_format
 
@@ -14,15 +13,14 @@ from tfx_bridge.compat import analysis
 from tfx_bridge.errors import BridgeError, brief_message
 from tfx_bridge.evaluation.plan.metrics import keras_metrics
 from tfx_bridge.evaluation.plan.metrics.own_stand_in import OwnStandIn, check_rows_count
+from tfx_bridge.evaluation.plan.metrics.views import TO_DECLARE_LEVEL, Rows, View
 from tfx_bridge.evaluation.score.scored_rows import ScoredRows
-from tfx_bridge.evaluation.tally.batch import Batch
 from tfx_bridge.evaluation.tally.groups import Groups
 from tfx_bridge.evaluation.tally.leaves import histograms, tally_for
+from tfx_bridge.evaluation.tally.leaves.keras import Feed, KerasTally
 from tfx_bridge.evaluation.tally.leaves.one_by_one import OneByOne
 from tfx_bridge.evaluation.tally.tally import Tally, Values
 from tfx_bridge.metrics import Need
-from tfx_bridge.metrics.by_class import multi_hot
-from tfx_bridge.metrics.outcomes import Outcomes
 
 # TFMA drops metrics whose names start so before it writes.
 _COUNTED = "_counted_positions"
@@ -33,14 +31,13 @@ class StockStandIn(tfma.metrics.Metric):
     """Stands in for the one metric of `spec` in the config that TFMA runs.
 
     For a label of one class a position, `label_ids` and `predicted_ids` give it ids in place of
-    one-hot labels and of scores.
+    one-hot labels and of scores. `rows` has the `Rows` of each head that it gets whole rows of.
+    For the heads in `unsettled`, its level is not known.
     """
 
-    def __init__(
-        self, name: str, spec: str, label_ids: bool = False, predicted_ids: bool = False
-    ) -> None:
-        forms = {"label_ids": label_ids, "predicted_ids": predicted_ids}
-        super().__init__(_computations, name=name, spec=spec, **forms)
+    def __init__(self, name: str, spec: str, **forms: Any) -> None:
+        usual = {"label_ids": False, "predicted_ids": False, "rows": {}, "unsettled": []}
+        super().__init__(_computations, name=name, spec=spec, forms=usual | forms)
 
     @property
     def compute_confidence_interval(self) -> bool:
@@ -49,83 +46,55 @@ class StockStandIn(tfma.metrics.Metric):
         return getattr(metric, "compute_confidence_interval", True)
 
 
-@dataclasses.dataclass(frozen=True)
-class _View:
-    """What a metric is shown of one output."""
-
-    model: str
-    output: str
-    column: Need
-    label_ids: bool
-    predicted_ids: bool
-
-    def of(self, rows: ScoredRows) -> Batch:
-        outcomes = _head(rows, self.model, self.output)
-        # Metrics that compare models need every model's scores for the same position.
-        heads = {name: rows.head(name, self.output) for name in rows.outcomes}
-        scores = {
-            name: head.columns[self.column]
-            for name, head in heads.items()
-            if np.array_equal(head.counted, outcomes.counted)
-        }
-        if self.predicted_ids and outcomes.label.ndim == 1:
-            scores = {name: each.argmax(axis=1)[:, None] for name, each in scores.items()}
-        predictions = {name: nest(self.output, each) for name, each in scores.items()}
-        weights = outcomes.weights(True).astype(np.float32)[:, None]
-        label, weights = (nest(self.output, each) for each in (self._label(outcomes), weights))
-        extracts = {
-            tfma.LABELS_KEY: label,
-            tfma.PREDICTIONS_KEY: predictions.get("", predictions),
-            tfma.EXAMPLE_WEIGHTS_KEY: weights,
-        }
-        if not (length := rows.query_rows):
-            others = [rows.row_extracts[row] for row in outcomes.row] if rows.row_extracts else ()
-            return Batch(extracts, len(outcomes.label), others)
-        batch = Batch(extracts | {tfma.FEATURES_KEY: rows.features}, rows.num_rows).by_query(length)
-        features = [{tfma.FEATURES_KEY: each[tfma.FEATURES_KEY]} for each in rows.row_extracts]
-        queries = (features[start : start + length] for start in range(0, len(features), length))
-        return dataclasses.replace(batch, others=list(map(analysis.merge_extracts, queries)))
-
-    def _label(self, outcomes: Outcomes) -> np.ndarray:
-        label = outcomes.label
-        if label.dtype.kind == "f":
-            return label
-        if label.ndim == 1 and self.label_ids:
-            return label[:, None].astype(np.int64)
-        return multi_hot(label[:, None] if label.ndim == 1 else label, outcomes.scores.shape[1])
-
-
 class OnPositions(Tally):
     """Feeds one leaf of the metric `config`. A slice in which nothing counts has no state."""
 
-    def __init__(self, leaf: Any, config: Any, label_ids: bool, predicted_ids: bool) -> None:
+    def __init__(self, leaf: Any, config: Any, forms: dict[str, Any]) -> None:
         self.class_name, self._key = config.class_name, leaf.keys[0]
         self.inner = tally_for(leaf) or OneByOne(leaf)
         self.features, self.wants_features = self.inner.features, self.inner.wants_features
         column = (
             Need.LOGITS if analysis.metric_arguments(config).get("from_logits") else Need.SCORES
         )
-        head = self._key.model_name, self._key.output_name
-        self._view = _View(*head, column, label_ids, predicted_ids)
+        model, output = self._key.model_name, self._key.output_name
+        # A model's only head has no name, whichever output a metric names.
+        rows = forms["rows"].get(output) or forms["rows"].get("")
+        rows = rows and Rows(**rows | {"shape": tuple(rows["shape"])})
+        ids, is_weighted = (forms["label_ids"], forms["predicted_ids"]), self._key.example_weighted
+        self._view = View(model, output, column, *ids, rows, is_weighted or not rows)
+        if rows and isinstance(self.inner, KerasTally):
+            # The weights mark the padding, whether or not there are example weights.
+            reading = dataclasses.replace(self.inner.feed.reading, example_weighted=True)
+            self.inner = dataclasses.replace(self.inner, feed=Feed(reading))
+        self._is_unsettled = not {output, ""}.isdisjoint(forms["unsettled"])
 
     def add_up(self, batch: ScoredRows, groups: Groups) -> list[Any]:
-        outcomes = _head(batch, self._key.model_name, self._key.output_name)
+        outcomes = self._view.head(batch)
         if not self._key.example_weighted and (outcomes.mask != 1).any():
             raise BridgeError(
                 f"{self.class_name} is unweighted, so it cannot follow a mask that holds "
                 "fractions. Make the mask 0 or 1, and give weights as example_weight_key."
             )
+        if self._is_unsettled and (outcomes.counted > 1).any():
+            raise BridgeError(
+                f"{self.class_name} may take single positions or whole rows, and only later rows "
+                f"have several labels. To say which, {TO_DECLARE_LEVEL}"
+            )
         if batch.query_rows:
             check_rows_count(outcomes)
-        else:
-            groups = groups.spread(outcomes.counted)
-        if not (sizes := groups.sizes().sum(axis=1)).any():
-            return [None] * groups.slices
+        states = [None] * groups.slices
+        if not outcomes.counted.any():
+            return states
         if self._view not in batch.views:
             batch.views[self._view] = self._view.of(batch)
-        with _explained(self.class_name):
-            states = self.inner.add_up(batch.views[self._view], groups)
-        return [state if size else None for state, size in zip(states, sizes, strict=True)]
+        for counts, examples in batch.views[self._view]:
+            own = groups if counts is None else groups.spread(counts)
+            if (sizes := own.sizes().sum(axis=1)).any():
+                with _explained(self.class_name):
+                    new = self.inner.add_up(examples, own)
+                filled = (state if size else None for state, size in zip(new, sizes, strict=True))
+                states = list(map(self.merge, states, filled))
+        return states
 
     def merge(self, first: Any, second: Any) -> Any:
         if first is None or second is None:
@@ -138,16 +107,6 @@ class OnPositions(Tally):
             return [{}] * (1 + len(left_out))
         with _explained(self.class_name):
             return self.inner.samples(state, left_out)
-
-
-def _head(rows: ScoredRows, model: str, output: str) -> Outcomes:
-    """QueryStatistics names no model."""
-    return rows.head(model or next(iter(rows.outcomes)), output)
-
-
-def nest(name: str, value: Any) -> Any:
-    """TFMA keys a value by model or output name only where there is a name."""
-    return {name: value} if name else value
 
 
 @contextlib.contextmanager
@@ -197,8 +156,7 @@ def _if_all_outputs_count(computation: Any, spec: Any) -> Any:
 def _computations(
     name: str,
     spec: str,
-    label_ids: bool,
-    predicted_ids: bool,
+    forms: dict[str, Any],
     eval_config: Any,
     schema: Any,
     output_names: list[str],
@@ -226,7 +184,7 @@ def _computations(
                     computation.keys,
                     # TFMA tells leaves apart by their preprocessors' names too.
                     [tfma.metrics.Preprocessor(repr(identity))],
-                    OnPositions(computation, config, label_ids, predicted_ids),
+                    OnPositions(computation, config, forms),
                 )
             elif isinstance(computation, tfma.metrics.DerivedMetricComputation):
                 keys = [count.keys[0] for count in counts]

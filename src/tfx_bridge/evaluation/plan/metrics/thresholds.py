@@ -5,27 +5,30 @@ from typing import Any
 
 import tensorflow_model_analysis as tfma
 
-from tfx_bridge.compat.analysis import config_pb2, metric_instance
+from tfx_bridge.compat.analysis import config_pb2, metric_arguments, metric_instance
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.evaluation.plan.metrics.own_stand_in import own_metrics
+from tfx_bridge.evaluation.plan.metrics import catalog
+from tfx_bridge.evaluation.plan.metrics.own_stand_in import OwnStandIn, own_metrics
 
 NAMED_THRESHOLD_FIELDS = ("thresholds", "per_slice_thresholds", "cross_slice_thresholds")
 
 
-def named_thresholds_as_specs(eval_config: Any, specs: Sequence[Any]) -> list[Any]:
+def named_thresholds_as_specs(
+    eval_config: Any, specs: Sequence[Any], as_given: Sequence[Any]
+) -> list[Any]:
     """Attaches the thresholds that a `MetricsSpec` gives by name to copies of their metrics.
 
-    TFMA looks such a name up only among the metrics compiled into a Keras 2 model.
+    TFMA looks such a name up only among the metrics compiled into a Keras 2 model. `as_given`
+    are the `specs` before they were rewritten.
     """
     copies = []
     for source, field, name in _named_thresholds(eval_config):
         names = [metric_instance(spec.metrics[0]).name for spec in specs]
-        if name not in names:
-            raise unknown_name("The metric of a threshold", name, "metrics computed", names)
+        whole = name if name in names else _whole_of(name, specs, names)
         matches = [
             (spec, outputs)
-            for spec, spec_name in zip(specs, names, strict=True)
-            if spec_name == name and (outputs := _shared_outputs(source, spec)) is not None
+            for spec, given, spec_name in zip(specs, as_given, names, strict=True)
+            if spec_name == whole and (outputs := _shared_outputs(source, given)) is not None
         ]
         if not matches:
             raise BridgeError(
@@ -37,9 +40,22 @@ def named_thresholds_as_specs(eval_config: Any, specs: Sequence[Any]) -> list[An
             copy.CopyFrom(spec)
             copy.ClearField("output_weights")
             copy.output_names[:] = outputs
+            if whole != name:
+                part = {"name": name, "part": name[len(whole) + 1 :]}
+                arguments = metric_arguments(spec.metrics[0]) | part
+                copy.metrics[0].Clear()
+                catalog.stand_in(copy.metrics[0], OwnStandIn, **arguments)
             attach(copy.metrics[0], field, getattr(source, field)[name])
             copies.append(copy)
     return copies
+
+
+def _whole_of(part: str, specs: Sequence[Any], names: Sequence[str]) -> str:
+    """Returns the name of the metric that `part` can be a part of."""
+    for spec, name in zip(specs, names, strict=True):
+        if spec.metrics[0].class_name == OwnStandIn.__name__ and part.startswith(name + "/"):
+            return name
+    raise unknown_name("The metric of a threshold", part, "metrics computed", names)
 
 
 def attach(metric: Any, field: str, value: Any) -> None:

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfx_bridge.compat.analysis import metric_arguments
+from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.plan.metrics import catalog, keras_metrics, stock_classes, stock_stand_in
 from tfx_bridge.evaluation.plan.metrics.rewriting import MetricPlan
 from tfx_bridge.evaluation.plan.model_plan import PlannedModel
-from tfx_bridge.evaluation.plan.trials import cost, label_form
+from tfx_bridge.evaluation.plan.trials import cost, label_form, level
 from tfx_bridge.evaluation.plan.trials.trial import Trial, agree
 from tfx_bridge.evaluation.tally.leaves.keras import unmergeable
+from tfx_bridge.metrics import Level
 
 _MERGED_POSITIONS = 12
 
@@ -28,16 +30,45 @@ def try_stock_metrics(metrics: MetricPlan, planned: Sequence[PlannedModel], job:
             for index, head in enumerate(candidate.model.heads)
             if not head.name or head.name in spec.output_names
         ]
-        for trial in [each for each in trials if each.encoding == "one_hot"][:1]:
-            forms = label_form.settle(trial, notes)
-            arguments = metric_arguments(spec.metrics[0]) | forms
-            catalog.stand_in(spec.metrics[0], stock_stand_in.StockStandIn, **arguments)
+        arguments = metric_arguments(spec.metrics[0]) | _forms(trials, notes)
+        catalog.stand_in(spec.metrics[0], stock_stand_in.StockStandIn, **arguments)
         for trial in trials:
-            cost.check_cost(trial, job)
-            if keras_metrics.is_run_here(trial.metric) and trial.width:
-                _check_batches_do_not_matter(trial)
+            if trial.head.name not in arguments["rows"] and trial.label.prediction == "scores":
+                cost.check_cost(trial, job)
+                if keras_metrics.is_run_here(trial.metric) and trial.width:
+                    _check_batches_do_not_matter(trial)
             notes += _notes(trial)
     return notes
+
+
+def _forms(trials: Sequence[Trial], notes: list[str]) -> level.Form:
+    """Returns the arguments of the `StockStandIn` for all the heads that one metric is for."""
+    forms: level.Form = {}
+    on_labels: list[str] = []
+    on_levels: list[str] = []
+    doubt = None
+    for trial in [t for t in trials if (t.encoding, t.label.prediction) == ("one_hot", "scores")][
+        :1
+    ]:
+        try:
+            forms = label_form.settle(trial, on_labels)
+        except BridgeError as error:
+            doubt = error
+    rows: dict[str, level.Form] = {}
+    unsettled = []
+    for trial in trials if stock_classes.runs_users_code(trials[0].metric) else ():
+        declared = level.declared_level(trial)
+        if declared is None and not trial.is_sequence:
+            unsettled.append(trial.head.name)
+        elif declared is not Level.POSITION and (trial.is_sequence or trial.is_ragged):
+            form = level.settle(trial, None if doubt else forms, on_levels)
+            rows |= form["rows"] if form else {}
+    if len(rows) < len(trials):
+        if doubt:
+            raise doubt
+        notes += on_labels
+    notes += on_levels
+    return forms | {"rows": rows, "unsettled": unsettled}
 
 
 def _check_batches_do_not_matter(trial: Trial) -> None:

@@ -9,26 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from tfx_bridge.compat import analysis
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.plan.metrics import catalog, keras_metrics, stock_classes
+from tfx_bridge.evaluation.plan.metrics import stock_classes
 from tfx_bridge.evaluation.plan.trials.trial import Trial, agree
 
 # With two classes, the first column of a one-hot label looks like an id.
 _CLASSES_SWAPPED = 4
-_WIDEST_TRIED_FIRST = 1000
 _DECLARE = "set sparse_y_true on the class: True for class ids, False for one-hot labels."
 
 
 def settle(trial: Trial, notes: list[str]) -> dict[str, bool]:
     """Returns the arguments `label_ids` and `predicted_ids` of the metric's `StockStandIn`."""
     config, classes = trial.metric, stock_classes.ancestry(trial.metric)
-    built = analysis.metric_instance(keras_metrics.adapted(config))
-    if isinstance(built, keras_metrics.KerasMetric):
-        built = keras_metrics.build(**built.kwargs["metric"])
+    built = trial.built
     takes_ids = getattr(built, "sparse_y_true", None)
-    is_wrapper = type(built).__name__ == "MeanMetricWrapper"
-    if takes_ids is None and (catalog.is_users(config) or is_wrapper):
+    if takes_ids is None and stock_classes.runs_users_code(config):
         takes_ids = _by_experiment(trial, classes, notes)
     if takes_ids is None:
         takes_ids = classes & stock_classes.TAKE_IDS
@@ -40,9 +35,8 @@ def settle(trial: Trial, notes: list[str]) -> dict[str, bool]:
 
 def _by_experiment(trial: Trial, classes: set[str], notes: list[str]) -> bool | None:
     """Returns None if the form does not matter, or is left to the class that it inherits from."""
-    name, widths = trial.metric.class_name, [trial.width, _CLASSES_SWAPPED]
-    if not 0 < trial.width <= _WIDEST_TRIED_FIRST:
-        widths = [16, trial.width]
+    name, widths = trial.metric.class_name, trial.widths_to_try
+    widths = [*widths, _CLASSES_SWAPPED] if widths == [trial.width] else widths
     has_run = False
     for width in (each for each in widths if each > 1):
         with_ids, one_hot = (_swap(trial, width, label_ids) for label_ids in (True, False))

@@ -7,10 +7,12 @@ from collections import ChainMap
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_transform.tf_metadata import schema_utils
 
+from tfx_bridge.compat.schemas import WHOLE_RECORD, Steps, feature_specs
 from tfx_bridge.errors import BridgeError, tensorflow_message
 from tfx_bridge.evaluation.score.inputs.graph_facts import Footprint
 from tfx_bridge.evaluation.score.inputs.saved_model import Signature
@@ -18,7 +20,6 @@ from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph, t
 from tfx_bridge.examples.example_format import ExampleFormat, TypedName
 from tfx_bridge.examples.survey import StoredFeature
 from tfx_bridge.labels.lists import densify
-from tfx_bridge.labels.schema import feature_specs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Features:
     stored: dict[str, Any]
     computed: dict[str, Any]
     sparse: Collection[str] = ()  # Features that are 0 where they have no value, unlike lists.
+    uneven: Collection[str] = ()  # Feature lists whose steps, now joined, had different sizes.
 
     @property
     def for_labels(self) -> Mapping[str, Any]:
@@ -40,9 +42,18 @@ class Features:
         """People slice on "region is N", not on the id that N became."""
         return ChainMap(self.stored, self.computed)
 
+    def aligned(self, name: str, available: Mapping[str, Any]) -> Any:
+        """Returns a feature whose values are told apart by their places."""
+        if name in self.uneven and available[name] is self.stored[name]:
+            raise BridgeError(
+                f"In some row, the steps of the feature list {name!r} have different numbers of "
+                "values. Give every step equally many, with padding where there is no label."
+            )
+        return available[name]
+
     def by_row(self, name: str, available: Mapping[str, Any]) -> Any:
         """Returns a feature as a dense or a ragged tensor."""
-        feature = available[name]
+        feature = self.aligned(name, available)
         if not isinstance(feature, tf.SparseTensor):
             return feature
         if name in self.sparse or feature.shape.rank != 2:
@@ -74,7 +85,9 @@ class FeatureSource:
     def read(self, rows: Sequence[bytes]) -> Features:
         records = tf.constant(rows, tf.string)
         try:
-            stored = self.format.parse(records, self.specs)
+            whole = {WHOLE_RECORD: records} if self._takes_records else {}
+            specs = {name: spec for name, spec in self.specs.items() if name not in whole}
+            stored = self.format.parse(records, specs) | whole
         except tf.errors.InvalidArgumentError as error:
             fix = "Pass the examples that it describes."
             if self.schema is None:
@@ -83,9 +96,20 @@ class FeatureSource:
                 f"An example does not fit its schema: {tensorflow_message(error)} {fix}"
             ) from error
         computed = self.graph.apply(stored) if self.graph and self.is_raw else {}
+        lists = [name for name, spec in self.specs.items() if isinstance(spec, Steps)]
+        uneven = [name for name in lists if not _has_even_steps(stored[name])]
+        stored |= {name: self._as_in_an_example(name, stored[name]) for name in lists}
         for signature in self.preprocessors:
             computed.update(signature.call_on_examples(records, stored))
-        return Features(records, stored, computed, self._sparse)
+        return Features(records, stored, computed, self._sparse, uneven)
+
+    def _as_in_an_example(self, name: str, steps: tf.RaggedTensor) -> Any:
+        values = steps.merge_dims(1, -1)
+        return values.to_tensor() if self._is_dense(name) else values
+
+    def _is_dense(self, name: str) -> bool:
+        feature = self.seen.get(name) if name in self.fixed_length else None
+        return bool(feature and feature.length and feature.is_in_every_row)
 
     @functools.cached_property
     def specs(self) -> dict[str, Any]:
@@ -96,11 +120,19 @@ class FeatureSource:
             if len(feature.dtypes) > 1:
                 continue
             dtype = tf.as_dtype(feature.dtype)
-            if feature.length and feature.is_in_every_row and name in self.fixed_length:
+            if feature.is_in_steps:
+                specs[name] = Steps(dtype, name)
+            elif self._is_dense(name):
                 specs[name] = tf.io.FixedLenFeature([feature.length], dtype)
             else:
                 specs[name] = tf.io.VarLenFeature(dtype)
         return specs
+
+    @functools.cached_property
+    def _takes_records(self) -> bool:
+        """Transform leaves SequenceExamples for preprocessing_fn to parse, if the schema does."""
+        is_only = self.graph and self.is_raw and list(self.graph.raw_specs) == [WHOLE_RECORD]
+        return bool(is_only) and WHOLE_RECORD not in self.seen
 
     @functools.cached_property
     def _sparse(self) -> set[str]:
@@ -128,7 +160,8 @@ class FeatureSource:
 
     def label_schema(self, sample: Features, keys: Collection[str]) -> Any:
         """Returns a schema in which to look up the label features `keys`, given no graph."""
-        if self.schema and not sample.computed and feature_specs(self.schema).keys() >= set(keys):
+        specs = feature_specs(self.schema) if self.schema and not sample.computed else {}
+        if all(key in specs and not isinstance(specs[key], Steps) for key in keys):
             return self.schema
         return schema_utils.schema_from_feature_spec(
             {name: _spec_of(tensor) for name, tensor in sample.for_labels.items()}
@@ -139,6 +172,7 @@ class FeatureSource:
             (name, spec.dtype.name)
             for name, spec in self.specs.items()
             if isinstance(spec, tf.io.FixedLenFeature) and spec.default_value is None
+            if not (name == WHOLE_RECORD and self._takes_records)
         }
         missing = required - {(name, feature.dtype) for name, feature in self.seen.items()}
         if missing:
@@ -151,6 +185,11 @@ class FeatureSource:
 
 def describe(features: Any) -> str:
     return ", ".join(f"{name!r} ({dtype})" for name, dtype in sorted(features)) or "no feature"
+
+
+def _has_even_steps(steps: tf.RaggedTensor) -> bool:
+    sizes, rows = np.asarray(steps.values.row_lengths()), np.asarray(steps.value_rowids())
+    return not np.diff(sizes)[np.diff(rows) == 0].any()
 
 
 def _spec_of(tensor: Any) -> Any:

@@ -20,6 +20,17 @@ _REARRANGEMENTS = (
     *("ExpandDims", "Transpose", "Slice", "StridedSlice", "GatherV2"),
 )
 _LINEAR = ("BiasAdd", "MatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "Conv2D", "LogSoftmax")
+# An op's first input of default values, and the types of the keys in its inputs from the third on.
+_PARSERS = {
+    "ParseExampleV2": (5, ("sparse_types", "Tdense", "ragged_value_types")),
+    "ParseSequenceExampleV2": (
+        9,
+        (
+            *("context_sparse_types", "Tcontext_dense", "context_ragged_value_types"),
+            *(f"feature_list_{kind}_types" for kind in ("sparse", "dense", "ragged_value")),
+        ),
+    ),
+}
 _LOOKUPS = ("ResourceGather", "GatherV2")
 # An axis of unknown size is taken to have one step for each of this many bytes in a record.
 _BYTES_A_STEP = 4
@@ -36,11 +47,12 @@ class Ending(enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class Parsing:
-    """What a function does with serialized examples."""
+    """What a function does with serialized examples. `lists` are those of its features in steps."""
 
     features: frozenset[TypedName]
     required: frozenset[TypedName]
     applies_transform: bool
+    lists: frozenset[TypedName] = frozenset()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,16 +91,12 @@ def read_graph(function: Any) -> GraphFacts:
                 reached[name] = _by_name(library[name].node_def)
                 bodies.append(reached[name])
     every_node = [(node, nodes) for nodes in bodies for node in nodes.values()]
-    features = dict(
-        feature
-        for node, nodes in every_node
-        if node.op == "ParseExampleV2"
-        for feature in _parsed_features(node, nodes)
-    )
+    features = [each for node, nodes in every_node for each in _parsed_features(node, nodes)]
     parsing = Parsing(
-        frozenset(features),
-        frozenset(feature for feature, required in features.items() if required),
+        frozenset(feature for feature, _, _ in features),
+        frozenset(feature for feature, required, _ in features if required),
         any(name.startswith(_TRANSFORM_FUNCTION) for name in reached),
+        frozenset(feature for feature, _, is_list in features if is_list),
     )
     outputs = tf.nest.pack_sequence_as(function.structured_outputs, function.outputs, True)
     endings = {
@@ -107,8 +115,8 @@ def called_functions(node: Any) -> list[str]:
     return [name for _, value in sorted(node.attr.items()) for name in functions_in(value)]
 
 
-def _parsed_features(node: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[TypedName, bool]]:
-    """Yields each feature of a ParseExampleV2 op, and whether parsing fails without it."""
+def _parsed_features(node: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[TypedName, bool, bool]]:
+    """Yields each feature that an op parses, whether it fails without it, and if it is in steps."""
 
     def constant(position: int) -> list[Any] | None:
         source = nodes.get(node.input[position].split(":")[0])
@@ -116,11 +124,12 @@ def _parsed_features(node: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[Type
             return None
         return tf.make_ndarray(source.attr["value"].tensor).reshape(-1).tolist()
 
-    for position, types in ((2, "sparse_types"), (3, "Tdense"), (4, "ragged_value_types")):
+    first_default, attributes = _PARSERS.get(node.op, (0, ()))
+    for position, types in enumerate(attributes, 2):
         keys = zip(constant(position) or (), node.attr[types].list.type, strict=False)
         for index, (key, dtype) in enumerate(keys):
-            required = types == "Tdense" and constant(5 + index) == []
-            yield (key.decode(), tf.as_dtype(dtype).name), required
+            required = position == 3 and constant(first_default + index) == []
+            yield (key.decode(), tf.as_dtype(dtype).name), required, position > 4
 
 
 def _by_name(nodes: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from tfx_bridge.evaluation.score.inputs.graph_facts import Footprint
 from tfx_bridge.evaluation.score.inputs.saved_model import Signature
 from tfx_bridge.evaluation.score.inputs.transform_graph import typed_names
 from tfx_bridge.examples.example_format import ExampleFormat, TypedName, Values
+from tfx_bridge.examples.tf_example import TFExample
 from tfx_bridge.labels.lists import densify
 
 
@@ -46,10 +47,7 @@ class StoredPredictions:
         return {key: features.by_row(key, features.for_labels) for key in self.features}
 
     def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        outputs = {
-            key: np.asarray(value.to_tensor() if isinstance(value, tf.RaggedTensor) else value)
-            for key, value in inputs.items()
-        }
+        outputs = {key: _as_array(value) for key, value in inputs.items()}
         for key in (key for key, output in outputs.items() if not output.size):
             raise BridgeError(f"Some row has no prediction {key!r}. Add it, or leave the row out.")
         return outputs
@@ -70,20 +68,19 @@ class _SignaturePredictor:
     def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         ragged = {k: v for k, v in inputs.items() if isinstance(v, tf.RaggedTensor)}
         inputs = {**inputs, **{k: self.signature.fit_input(k, v) for k, v in ragged.items()}}
-        # Unlike Tensor.numpy(), asarray does not copy.
-        return {
-            name: np.asarray(output if isinstance(output, tf.Tensor) else densify(output)[0])
-            for name, output in self.signature.call(inputs).items()
-        }
+        return {name: _as_array(output) for name, output in self.signature.call(inputs).items()}
 
 
 @dataclasses.dataclass(frozen=True)
 class _FedWithExamples(_SignaturePredictor):
-    """Passes the records on, or new ones that hold the transformed features `rewritten`."""
+    """Passes the records on, or new ones that hold the transformed features `rewritten`.
+
+    For a model that parses Examples, `flattened` is the format whose feature lists are joined.
+    """
 
     input_name: str
-    format: ExampleFormat
     rewritten: Collection[TypedName] = ()
+    flattened: ExampleFormat | None = None
 
     @property
     def features(self) -> Collection[str]:
@@ -92,7 +89,10 @@ class _FedWithExamples(_SignaturePredictor):
     def inputs(self, features: Features) -> Mapping[str, Any]:
         records = features.records
         if self.rewritten:
-            records = tf.constant(list(map(self.format.record, _rows(features, self.rewritten))))
+            records = tf.constant(list(map(TFExample().record, _rows(features, self.rewritten))))
+        elif self.flattened:
+            rows = map(self.flattened.row, records.numpy())
+            records = tf.constant(list(map(TFExample().record, rows)))
         return {self.input_name: self.signature.fit_input(self.input_name, records)}
 
 
@@ -132,9 +132,7 @@ def bind(signature: Signature, source: FeatureSource, sample: Features) -> Predi
     if missing and source.graph and source.is_raw and not parsing.applies_transform:
         transformed = typed_names(source.graph.transformed_schema)
         if missing & transformed:
-            return _FedWithExamples(
-                signature, input_name, source.format, parsing.features & transformed
-            )
+            return _FedWithExamples(signature, input_name, parsing.features & transformed)
     lacking = missing if missing == parsing.features else missing & parsing.required
     if source.graph and not source.is_raw:
         lacking |= missing & typed_names(source.graph.raw_schema)
@@ -143,7 +141,15 @@ def bind(signature: Signature, source: FeatureSource, sample: Features) -> Predi
     _check_not_transformed_twice(
         signature, source, [name for name, _ in parsing.features - missing]
     )
-    return _FedWithExamples(signature, input_name, source.format)
+    in_steps = {name for name, feature in source.seen.items() if feature.is_in_steps}
+    if as_values := {each for each in parsing.lists if each[0] in source.seen.keys() - in_steps}:
+        problem = f"reads {describe(as_values)} as a feature list, and they have it as a feature"
+        raise _wrong_examples(signature, source, problem)
+    as_steps = {name for name, _ in parsing.features - parsing.lists} & in_steps
+    if as_steps and parsing.lists:
+        problem = f"reads {sorted(as_steps)} from the context, and they have it as a feature list"
+        raise _wrong_examples(signature, source, problem)
+    return _FedWithExamples(signature, input_name, flattened=source.format if as_steps else None)
 
 
 def _check_not_transformed_twice(
@@ -164,6 +170,13 @@ def _wrong_examples(signature: Signature, source: FeatureSource, problem: str) -
         f"{problem}. {fix}, or set ModelSpec.signature_name to one that takes these. The model "
         f"has {sorted(signature.model.functions)}."
     )
+
+
+def _as_array(output: Any) -> np.ndarray:
+    if isinstance(output, tf.Tensor | np.ndarray):
+        return np.asarray(output)  # Unlike Tensor.numpy(), this does not copy.
+    values, present = map(np.asarray, densify(output))
+    return np.ma.MaskedArray(values, ~present)
 
 
 def _rows(features: Features, stored_as: Collection[TypedName]) -> list[dict[str, Values]]:

@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,15 @@ _DEFAULT_SIGNATURES = ("predict", "serving_default")
 
 
 class SavedModel:
-    def __init__(self, path: str) -> None:
+    """`input_features` has the feature that feeds each input of another name."""
+
+    def __init__(self, path: str, input_features: Mapping[str, str] | None = None) -> None:
         if not tf.saved_model.contains_saved_model(path):
             raise BridgeError(
                 f"There is no SavedModel at {path}. Export one to fn_args.serving_model_dir, "
                 "with tf.saved_model.save or keras.export.ExportArchive."
             )
-        self.path = path
+        self.path, self.input_features = path, dict(input_features or {})
         self._loaded = PerProcess(functools.partial(_load, path))
 
     @property
@@ -56,6 +58,11 @@ class Signature:
     def output_shapes(self) -> dict[str, tf.TensorShape]:
         return {name: output.shape for name, output in self._function.structured_outputs.items()}
 
+    @property
+    def output_specs(self) -> dict[str, tf.TensorSpec]:
+        outputs = self._function.structured_outputs
+        return {name: tf.TensorSpec(each.shape, each.dtype) for name, each in outputs.items()}
+
     @functools.cached_property
     def facts(self) -> graph_facts.GraphFacts:
         return graph_facts.read_graph(self._function)
@@ -78,7 +85,9 @@ class Signature:
         if len(self.input_specs) != 1:
             return None
         ((name, spec),) = self.input_specs.items()
-        is_a_feature = feature_for_input(name, features) and not self.parsing.features
+        is_a_feature = name in self.model.input_features or (
+            self.feature_for(name, features) and not self.parsing.features
+        )
         return name if spec.dtype == tf.string and not is_a_feature else None
 
     def fit_input(self, name: str, feature: Any) -> tf.Tensor:
@@ -90,8 +99,9 @@ class Signature:
             lengths = np.unique(np.asarray(present).reshape(len(tensor), lengths[0]).sum(axis=1))
         if spec.shape.rank and not spec.shape[1:].is_compatible_with(tensor.shape[1:]):
             row_shape, size = spec.shape[1:], math.prod(tensor.shape[1:])
-            if row_shape.num_elements() == size or row_shape.as_list() == [None]:
-                tensor = tf.reshape(tensor, [len(tensor), *(n or size for n in row_shape)])
+            steps, rest = divmod(size, math.prod(filter(None, row_shape)))
+            if row_shape.num_elements() == size or (list(row_shape).count(None) == 1 and not rest):
+                tensor = tf.reshape(tensor, [len(tensor), *(n or steps for n in row_shape)])
         fits = spec.shape[1:].is_compatible_with(tensor.shape[1:])
         if not fits or lengths[0] != tensor.shape[1:].num_elements():
             found = " or ".join(map(str, sorted({lengths[0], lengths[-1]})))
@@ -118,12 +128,23 @@ class Signature:
         sources = {name: self.require_feature(name, features) for name in self.input_specs}
         return self.call({name: self.fit_input(name, features[sources[name]]) for name in sources})
 
-    def require_feature(self, input_name: str, features: Mapping[str, Any]) -> str:
-        feature = feature_for_input(input_name, features)
-        if feature is None:
-            what = f"An input of signature {self.name!r}"
-            raise unknown_name(what, input_name, "features that could feed it", features)
-        return feature
+    def feature_for(self, name: str, features: Collection[str]) -> str | None:
+        """Keras adds "_input" to some input names, and TensorFlow rewrites them as identifiers."""
+        if name in self.model.input_features or name in features:
+            feature = self.model.input_features.get(name, name)
+            return feature if feature in features else None
+        wanted = {name.lower(), name.lower().removesuffix("_input")}
+        matches = [each for each in features if re.sub(r"\W", "_", each).lower() in wanted]
+        return matches[0] if len(matches) == 1 else None
+
+    def require_feature(self, name: str, features: Collection[str]) -> str:
+        if (feature := self.feature_for(name, features)) is not None:
+            return feature
+        if given := self.model.input_features.get(name):
+            raise unknown_name(f"The feature for input {name!r}", given, "features", features)
+        what = f"An input of signature {self.name!r}"
+        error = unknown_name(what, name, "features that could feed it", features)
+        raise BridgeError(f'{error} To name its feature, pass input_features={{"{name}": ...}}.')
 
     def _call(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
         try:
@@ -137,15 +158,6 @@ class Signature:
     @property
     def _function(self) -> Any:
         return self.model.functions[self.name]
-
-
-def feature_for_input(name: str, features: Mapping[str, Any]) -> str | None:
-    """Keras adds "_input" to some input names, and TensorFlow rewrites them as identifiers."""
-    if name in features:
-        return name
-    wanted = {name.lower(), name.lower().removesuffix("_input")}
-    matches = [each for each in features if re.sub(r"\W", "_", each).lower() in wanted]
-    return matches[0] if len(matches) == 1 else None
 
 
 def _cast(tensor: tf.Tensor, dtype: tf.DType, what: str) -> tf.Tensor:
@@ -163,11 +175,16 @@ def _cast(tensor: tf.Tensor, dtype: tf.DType, what: str) -> tf.Tensor:
     )
 
 
-def _joined(parts: list[Any], rows: int) -> tf.Tensor:
+def _joined(parts: list[Any], rows: int) -> Any:
     """Joins the outputs of several calls, each of which may be padded to its own longest row."""
     dense = [densify(part)[0] for part in parts]
     if not dense[0].shape.rank:
         return dense[0]
+    if dense[0].shape.rank == 2 and not dense[0].dtype.is_floating:
+        # Padding with 0 would add an id.
+        lists = [tf.ragged.boolean_mask(*densify(part)) for part in parts]
+        is_even = all(isinstance(p, tf.Tensor) and p.shape == parts[0].shape for p in parts)
+        return tf.concat(parts if is_even else lists, axis=0)[:rows]
     shape = np.max([each.shape for each in dense], axis=0)
     padded = [tf.pad(each, [(0, gap) for gap in shape - each.shape]) for each in dense]
     return tf.concat(padded, axis=0)[:rows]

@@ -11,12 +11,13 @@ import tensorflow_transform as tft
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_bridge import storage
+from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.compat.transform import exported_as_v1
 from tfx_bridge.errors import BridgeError, brief_message
 from tfx_bridge.evaluation.score.inputs import graph_facts, tracing
 from tfx_bridge.evaluation.score.inputs.per_process import PerProcess
 from tfx_bridge.examples.example_format import TypedName
-from tfx_bridge.labels.schema import feature_specs
+from tfx_bridge.examples.sequence_example import TFSequenceExample
 from tfx_bridge.storage import layout
 
 _DTYPES = {schema_pb2.BYTES: "string", schema_pb2.FLOAT: "float32", schema_pb2.INT: "int64"}
@@ -119,13 +120,17 @@ class TransformGraph:
 
     @functools.cached_property
     def _raw_type_specs(self) -> dict[str, tf.TypeSpec]:
-        parse = tf.function(lambda rows: tf.io.parse_example(rows, self.raw_specs), autograph=False)
+        parse = tf.function(
+            lambda rows: TFSequenceExample().parse(rows, self.raw_specs), autograph=False
+        )
         parsed = parse.get_concrete_function(tf.TensorSpec([None], tf.string)).structured_outputs
         return {name: tf.type_spec_from_value(value) for name, value in parsed.items()}
 
 
 def typed_names(schema: Any) -> set[TypedName]:
-    return {(each.name, _DTYPES[each.type]) for each in schema.feature if each.type in _DTYPES}
+    """A SequenceExample's feature lists are the members of a struct."""
+    features = (own for each in schema.feature for own in (each, *each.struct_domain.feature))
+    return {(each.name, _DTYPES[each.type]) for each in features if each.type in _DTYPES}
 
 
 def asset_digests(saved_model: str) -> dict[str, str]:

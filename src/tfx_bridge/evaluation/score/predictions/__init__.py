@@ -1,20 +1,40 @@
 """What a model's output means. Each kind is one file, and `prediction_for` chooses among them."""
 
+import tensorflow as tf
+
 from tfx_bridge.evaluation.score.inputs.graph_facts import Ending
+from tfx_bridge.evaluation.score.predictions.ids import Ids
 from tfx_bridge.evaluation.score.predictions.logits import Logits
 from tfx_bridge.evaluation.score.predictions.prediction import Prediction
 from tfx_bridge.evaluation.score.predictions.probabilities import Probabilities
+from tfx_bridge.evaluation.score.predictions.ranked_ids import RankedIds
+from tfx_bridge.evaluation.score.predictions.scores import Scores
 from tfx_bridge.evaluation.score.predictions.values import Values
 from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.metrics import Need
 
+# The columns that there can be, by a label's `prediction`.
+GIVES = {"scores": Scores.gives, "ids": Ids.gives, "ranked_ids": RankedIds.gives}
+# These say nothing about what scores are.
+NEUTRAL = Need.ORDER | Need.OFFSET | Need.NAMES
+
 
 def prediction_for(
-    label: ResolvedLabelTransform, needs: Need, ending: Ending, *, is_stored: bool
+    label: ResolvedLabelTransform,
+    needs: Need,
+    ending: Ending,
+    output: tf.TensorSpec,
+    *,
+    is_stored: bool,
 ) -> Prediction:
     """What is known of this very output, its `ending`, overrides what the label says."""
+    if label.prediction == "ranked_ids":
+        return RankedIds(label, needs, is_stored)
+    if label.prediction == "ids":
+        is_one_a_row = bool(output.shape.rank) and output.shape[1:].num_elements() == 1
+        return Ids(label, needs, is_stored, is_one_a_row=is_one_a_row)
     if label.from_logits and ending is not Ending.PROBABILITIES:
         return Logits(label, needs, is_stored, ending)
-    if label.encoding == "one_hot" or needs & ~Need.SCORES:
+    if label.encoding == "one_hot" or needs & ~(Need.SCORES | NEUTRAL):
         return Probabilities(label, needs, is_stored, ending)
     return Values(label, needs, is_stored, ending)

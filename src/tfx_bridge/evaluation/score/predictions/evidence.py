@@ -19,6 +19,12 @@ class Evidence(enum.Flag):
     SEVERAL_LABELS = enum.auto()  # In one row.
     SEVERAL_OUTPUTS = enum.auto()
     SEVERAL_WEIGHTS = enum.auto()  # Or values of the mask.
+    SEVERAL_TARGETS = enum.auto()  # At one position.
+    # Of a model that gives ids:
+    SEVERAL_IDS = enum.auto()  # In one row, unless it is declared to give one.
+    NO_ID = enum.auto()  # At a position that counts.
+    PAST_THE_LABEL = enum.auto()
+    UNNAMED_CLASS = enum.auto()
 
     def given(self, is_seen: object) -> "Evidence":
         return self if is_seen else Evidence.NOTHING

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -22,6 +22,7 @@ class Prediction(abc.ABC):
     """`needs` are those of all the label's metrics. `is_stored` means that a feature holds it."""
 
     meaning: ClassVar[str]  # Its name in details.json.
+    gives: ClassVar[Need]
 
     label: ResolvedLabelTransform
     needs: Need
@@ -33,16 +34,32 @@ class Prediction(abc.ABC):
         """The class count, unless only the model can tell."""
         return None if self.label.depth_is_lower_bound else self.label.depth
 
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.label.class_names
+
+    @property
+    def label_as_read(self) -> ResolvedLabelTransform:
+        return self.label
+
+    @property
+    def skips_ids(self) -> bool:
+        """Whether an unknown label is one of a position's several, and leaves it counted."""
+        return self.label.encoding == "multi_hot" or self.label.prediction == "ranked_ids"
+
     @abc.abstractmethod
-    def check_shape(
-        self, targets: Targets, shape: tf.TensorShape, largest_id: Callable[[], int]
+    def check_output(
+        self, targets: Targets, spec: tf.TensorSpec, largest_id: Callable[[], int]
     ) -> int | None:
-        """Refuses a declared shape that cannot fit. Returns the numbers a position, if known."""
+        """Refuses a declared output that cannot fit. Returns the numbers a position, if known."""
 
     @abc.abstractmethod
-    def align(self, targets: Targets, output: np.ndarray) -> tuple[Targets, np.ndarray]:
-        """Returns the targets, and the output with one row for each of their positions."""
+    def align(self, targets: Targets, output: np.ndarray) -> tuple[Targets, Any]:
+        """Returns the targets, and the output with one row for each of their positions.
+
+        A ragged output comes as a masked array.
+        """
 
     @abc.abstractmethod
-    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Reduction:
+    def reduce(self, output: Any, positions: np.ndarray, label: np.ndarray) -> Reduction:
         """Returns the needed columns for the rows `positions` of an aligned output."""

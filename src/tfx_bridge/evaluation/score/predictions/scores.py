@@ -13,9 +13,38 @@ from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.metrics import Need
 from tfx_bridge.metrics.reductions import Reduced, reduce_scores
 
+# Narrower integers are what quantized models give their scores in.
+_ID_TYPES = (tf.int32, tf.int64, tf.uint32, tf.uint64)
+_IF_IDS = (
+    'If it gives one id a position, set prediction="ids" in the LabelTransform; for a list with '
+    'the best first, prediction="ranked_ids". Scores must be floats.'
+)
+
 
 class Scores(Prediction):
-    def check_shape(
+    gives = ~(Need.TEXT | Need.PAIR)
+
+    def check_output(
+        self, targets: Targets, spec: tf.TensorSpec, largest_id: Callable[[], int]
+    ) -> int | None:
+        self._check_type(spec.dtype)
+        try:
+            return self._check_shape(targets, spec.shape, largest_id)
+        except BridgeError as error:
+            if spec.dtype in _ID_TYPES:
+                raise BridgeError(f"{error} The output holds integers. {_IF_IDS}") from None
+            raise
+
+    def _check_type(self, dtype: tf.DType, values: np.ndarray | None = None) -> None:
+        """A binary or multi-hot model may well give its decisions, and a regression its counts."""
+        are_ids = self.label.encoding == "one_hot"
+        if dtype in _ID_TYPES and self.label.encoding == "multi_hot" and values is not None:
+            are_ids = not np.isin(values, (0, 1)).all()
+        if dtype == tf.string or (dtype in _ID_TYPES and are_ids):
+            what = "strings" if dtype == tf.string else "integers"
+            raise BridgeError(f"The output for label {self.label.key!r} holds {what}. {_IF_IDS}")
+
+    def _check_shape(
         self, targets: Targets, shape: tf.TensorShape, largest_id: Callable[[], int]
     ) -> int | None:
         if shape.rank is None or (shape.rank > 1 and shape[-1] is None):
@@ -30,10 +59,8 @@ class Scores(Prediction):
         return width
 
     def align(self, targets: Targets, output: np.ndarray) -> tuple[Targets, np.ndarray]:
-        if output.dtype.kind in "OSU":
-            raise BridgeError(
-                f"The output for label {self.label.key!r} holds strings. Name one with scores."
-            )
+        output = np.asarray(output)
+        self._check_type(tf.as_dtype(output.dtype), output)
         if output.dtype not in (np.float32, np.float64):
             output = output.astype(np.float32)
         width = self._width(targets, output.shape[1:], lambda: targets.values.max(initial=0))
@@ -109,8 +136,8 @@ class Scores(Prediction):
         if width == 1 and self.label.encoding == "one_hot" and self.depth != 1:
             raise BridgeError(
                 f"The model gives one score where label {self.label.key!r} needs one for each "
-                'class. For a binary or regression model set encoding="identity"; a model that '
-                "gives class ids must give their scores."
+                'class. For a binary or regression model set encoding="identity"; for one that '
+                'gives class ids, prediction="ids".'
             )
         if self.depth not in (None, width):
             raise BridgeError(

@@ -125,7 +125,8 @@ class KerasTally(CellByCell):
         if self.as_in_tfma:
             metric.update_state(*pairs)
         else:
-            metric.update_state(pairs.label, pairs.prediction, sample_weight=pairs.weight[:, 0])
+            weight = pairs.weight[:, 0] if pairs.weight.shape[1:] == (1,) else pairs.weight
+            metric.update_state(pairs.label, pairs.prediction, sample_weight=weight)
         return metric
 
     def _restored(self, state: _State) -> Any:

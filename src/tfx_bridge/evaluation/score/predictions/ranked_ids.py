@@ -1,0 +1,110 @@
+"""Outputs that are a list of ids or strings for each row, best first, as from retrieval."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.score.predictions.evidence import Evidence
+from tfx_bridge.evaluation.score.predictions.ids import read_ids
+from tfx_bridge.evaluation.score.predictions.prediction import Prediction, Reduction
+from tfx_bridge.evaluation.score.targets import Targets
+from tfx_bridge.labels import ResolvedLabelTransform
+from tfx_bridge.metrics.outcomes import Need
+
+_COMPARED_AT_ONCE = 2**20
+
+
+class RankedIds(Prediction):
+    """A row is one position, and all the values of its label are its true items."""
+
+    meaning = "ranked_ids"
+    gives = Need.CORRECT | Need.OUTSCORED_BY | Need.RANK | Need.PLACES | Need.OFFSET
+
+    @functools.cached_property
+    def label_as_read(self) -> ResolvedLabelTransform:
+        return dataclasses.replace(self.label, encoding="one_hot")
+
+    def check_output(
+        self, targets: Targets, spec: tf.TensorSpec, largest_id: Callable[[], int]
+    ) -> int | None:
+        sizes = spec.shape[1:].as_list() if spec.shape.rank else []
+        blank = b"" if spec.dtype == tf.string else -1
+        if spec.shape.rank:
+            shape = len(targets.mask), *(size or 1 for size in sizes)
+            self.align(targets, np.full(shape, blank, type(blank)))
+        return sizes[-1] if sizes else None
+
+    def align(self, targets: Targets, output: np.ndarray) -> tuple[Targets, np.ndarray]:
+        ranked, present = read_ids(self, targets, output)
+        if any(size != 1 for size in ranked.shape[1:-1]):
+            raise BridgeError(
+                f"The model gives ids of shape {ranked.shape[1:]} a row, but ranked_ids are one "
+                f"list a row. Check the output for label {self.label.key!r}."
+            )
+        if self.label.has_names:
+            targets = targets.within(self.label.depth or 0)
+        items = targets.values
+        if ranked.dtype == object:
+            # As text, since the strings in one out-of-vocabulary bucket are different items.
+            items = (
+                self._entries[items.clip(0, self.label.depth)]
+                if targets.source is None
+                else targets.source
+            )
+        items, mask, weights, ranked, present = (
+            each.reshape(len(ranked), each[:1].size)
+            for each in (items, targets.mask, targets.example_weight, ranked, present)
+        )
+        is_item = (mask != 0) & ~_repeats(targets, mask != 0)
+        counts = np.maximum(is_item.sum(axis=1), 1)
+        by_row = dataclasses.replace(
+            targets,
+            values=is_item.sum(axis=1),
+            mask=mask.sum(axis=1, where=is_item, dtype=float) / counts,
+            example_weight=weights.sum(axis=1, where=is_item, dtype=float) / counts,
+            positions=np.minimum(targets.positions, 1),
+        )
+        return by_row, _places(items, is_item, ranked, present)
+
+    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Reduction:
+        places = output[positions]
+        rank = np.fmin.reduce(places, axis=1, initial=np.inf)
+        columns = {Need.PLACES: places, Need.RANK: rank, Need.OUTSCORED_BY: rank - 1}
+        return columns | {Need.CORRECT: rank == 1}, Evidence.NOTHING
+
+    @functools.cached_property
+    def _entries(self) -> np.ndarray:
+        """By id. An id with no entry equals no string."""
+        label = self.label
+        entries = np.full(max(label.vocabulary_depth, label.depth or 0) + 1, None)
+        entries[label.id_offset :][: len(label.tokens)] = label.tokens
+        return entries
+
+
+def _repeats(targets: Targets, counts: np.ndarray) -> np.ndarray:
+    """Marks the items that their row has already listed."""
+    repeats = np.zeros(counts.shape, bool)
+    if counts.shape[1] > 1:
+        items = (targets.values if targets.source is None else targets.source).reshape(counts.shape)
+        listed = pd.DataFrame({"row": np.nonzero(counts)[0], "item": items[counts]})
+        repeats[counts] = listed.duplicated()
+    return repeats
+
+
+def _places(
+    items: np.ndarray, is_item: np.ndarray, ranked: np.ndarray, present: np.ndarray
+) -> np.ndarray:
+    """Returns `Need.PLACES`. An id that is returned twice has its first place."""
+    places = np.where(is_item, np.inf, np.nan)
+    rows, slots = np.nonzero(is_item & present.any(axis=1, keepdims=True))
+    size = max(1, _COMPARED_AT_ONCE // max(1, ranked.shape[1]))
+    for start in range(0, len(rows), size):
+        row, slot = rows[start : start + size], slots[start : start + size]
+        is_it = (ranked[row] == items[row, slot, None]) & present[row]
+        places[row, slot] = np.where(is_it.any(axis=1), 1 + is_it.argmax(axis=1), np.inf)
+    return places

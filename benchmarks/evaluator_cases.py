@@ -51,7 +51,7 @@ def ours(folder: str, size: int, slice_key: str = "group", **label: Any) -> Call
     from tfx_bridge.labels import LabelTransform, labels_to_json
 
     properties = {"label_transform": labels_to_json([LabelTransform("label", **label)])}
-    return _evaluator(Executor, folder, size, _config(METRICS, slice_key, {}), properties)
+    return whole_executor(Executor, folder, size, _config(METRICS, slice_key, {}), properties)
 
 
 def stock(
@@ -65,7 +65,9 @@ def stock(
     if most_rows:
         batch_util._BATCH_SIZE_CAP = most_rows
     names = tuple(f"Sparse{name}" for name in METRICS) if sparse else METRICS
-    return _evaluator(StockEvaluatorExecutor, folder, size, _config(names, "group", model_spec), {})
+    return whole_executor(
+        StockEvaluatorExecutor, folder, size, _config(names, "group", model_spec), {}
+    )
 
 
 def _config(names: tuple[str, ...], slice_key: str, model_spec: dict[str, Any]) -> dict[str, Any]:
@@ -80,7 +82,7 @@ def _config(names: tuple[str, ...], slice_key: str, model_spec: dict[str, Any]) 
     }
 
 
-def _evaluator(
+def whole_executor(
     executor_class: Any, folder: str, size: int, config: dict[str, Any], properties: dict[str, Any]
 ) -> Callable[[], dict[str, list[float]]]:
     """Times a whole executor: loading the model, starting Beam and writing every output."""

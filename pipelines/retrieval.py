@@ -1,7 +1,8 @@
-"""A recommender in two KFP components, which pass four datasets and a tensor between them.
+"""A recommender in three KFP components, which pass four datasets and a tensor between them.
 
 `python -m tfx_bridge.pipelines.retrieval --output FOLDER` runs it under `kfp.local`. It needs the
-[kfp] extra, and no TFX. KFP ships a component's source alone, so each imports what it uses.
+[kfp] extra, and for its last step [tfx]. KFP ships a component's source alone, so each imports what
+it uses.
 """
 
 import argparse
@@ -103,21 +104,64 @@ def fit(
     for name, value in results.items():
         metrics.log_metric(name, value)
     towers.recommend = recommend
-    tf.saved_model.save(towers, model.path)
+    tf.saved_model.save(towers, model.path, signatures=recommend)
     return results
+
+
+def evaluate(
+    test: dsl.Input[dsl.Dataset],
+    model: dsl.Input[dsl.Model],
+    trained: dict,
+    examples: dsl.Output[dsl.Dataset],
+    evaluation: dsl.Output[dsl.Artifact],
+) -> dict:
+    """Scores the saved model's top 20 against each user's held-out movies, and writes a report."""
+    import importlib.util
+
+    if not importlib.util.find_spec("tfx"):
+        print("The model was not evaluated. That needs the [tfx] extra.")
+        return trained
+
+    import tensorflow as tf
+    from tensorflow_model_analysis.proto.config_pb2 import EvalConfig
+
+    from tfx_bridge import LabelTransform
+    from tfx_bridge.data import batch_by_key, load_dataset
+    from tfx_bridge.evaluation.standalone import evaluate_saved_model
+    from tfx_bridge.report import Evaluation
+
+    with tf.io.TFRecordWriter(examples.path) as writer:
+        for held_out in batch_by_key(load_dataset(test), "user_id"):
+            row = tf.train.Example()
+            row.features.feature["user_id"].bytes_list.value.append(held_out["user_id"].numpy()[0])
+            row.features.feature["watched"].bytes_list.value.extend(held_out["movie_title"].numpy())
+            writer.write(row.SerializeToString())
+
+    at_20 = [{"class_name": name, "config": '"top_k": 20'} for name in ("RecallAtK", "NDCG")]
+    config = EvalConfig(metrics_specs=[{"metrics": [*at_20, {"class_name": "MeanReciprocalRank"}]}])
+    config.options.compute_confidence_intervals.value = True
+    watched = LabelTransform("watched", prediction="ranked_ids")
+    evaluate_saved_model(model.path, examples.path, watched, evaluation.path, eval_config=config)
+    return trained | Evaluation.load(evaluation.path).overall()
 
 
 def create_pipeline(image: str = "python:3.11") -> Any:
     """On a cluster, `image` must have tfx-bridge and kfp installed. Local runs do not use it."""
-    prepare_op, fit_op = (
+    prepare_op, fit_op, evaluate_op = (
         dsl.component(function, base_image=image, install_kfp_package=False)
-        for function in (prepare, fit)
+        for function in (prepare, fit, evaluate)
     )
 
     @dsl.pipeline(name="retrieval")
     def retrieval(num_users: int = 200) -> dict:
         data = prepare_op(num_users=num_users)
-        return fit_op(**data.outputs).outputs["Output"]
+        fitted = fit_op(**data.outputs).outputs
+        inputs = {
+            "test": data.outputs["test"],
+            "model": fitted["model"],
+            "trained": fitted["Output"],
+        }
+        return evaluate_op(**inputs).outputs["Output"]
 
     return retrieval
 

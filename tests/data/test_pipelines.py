@@ -137,6 +137,8 @@ def test_the_retrieval_pipeline_learns_under_kfp_local(tmp_path, monkeypatch):
     results = retrieval.run_locally(str(tmp_path))
     assert results["ratings"] == 2400
     assert results["recall_at_20"] > 5 * results["recall_at_20_by_chance"]
+    assert results["recall_at_k[top_k=20]"] == pytest.approx(results["recall_at_20"])
+    assert list(tmp_path.glob("*/evaluate/evaluation/report.html"))
 
     (prepare,) = tmp_path.glob("*/prepare")
     sizes = {name: len(load_dataset(prepare / name)) for name in ("movies", "train", "test")}

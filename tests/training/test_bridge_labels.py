@@ -118,3 +118,39 @@ def test_the_graph_says_how_a_vocabulary_file_is_read(tmp_path, tf1):
     assert names("counted") == ("doors", "wheels")
     with pytest.raises(BridgeError, match="either of two files"):
         names("same.txt")
+
+
+def test_class_names_and_items_with_no_vocabulary(plain_graph, tmp_path, capfd):
+    labels = [
+        LabelTransform("text", class_names=["owl", "<b>", "cat"], output_name="named"),
+        LabelTransform("y", prediction="ranked_ids", output_name="items"),
+        LabelTransform("text", prediction="ids", output_name="text"),
+        LabelTransform("text", encoding="multi_hot", prediction="ranked_ids", output_name="titles"),
+    ]
+    rows = [{"y": [10**12, 5], "text": ["cat", "owl"]}, {"y": [7], "text": ["cat"]}]
+    bundle = bridge(tmp_path, plain_graph, rows, labels)
+    named, *others = bundle.by_output()
+    assert (named.class_names, named.label_counts("train").tolist()) == (
+        ["owl", "<b>", "cat"],
+        [1, 0, 2],
+    )
+    assert [(b.has_classes, b.num_positions("train")) for b in others] == [
+        (False, 3),
+        (False, 3),
+        (False, 2),
+    ]
+    ((_, read, weights),) = bundle.dataset("train", 2, shuffle=False)
+    assert read["named"].numpy().tolist() == [[2, 0], [2, 0]]
+    assert read["items"].numpy().tolist() == [[10**12, 5], [7, 0]]
+    assert read["text"].numpy().tolist() == [[b"cat", b"owl"], [b"cat", b""]]
+    assert weights["items"].numpy().tolist() == [[1, 1], [1, 0]]
+    assert "owl" in command.in_this_process(capfd, "inspect", bundle.uri).stdout
+    assert "owl" in bundle._repr_html_()
+    with pytest.raises(BridgeError, match="'emu', which is not in class_names"):
+        bridge(tmp_path / "unknown", plain_graph, [{"text": ["emu"]}], labels[0])
+
+
+def test_only_a_bundle_that_needs_format_2_has_it(plain_graph, tmp_path):
+    for version, label in ((1, Y), (2, LabelTransform("y", class_names=["no", "yes"]))):
+        bundle = bridge(tmp_path / str(version), plain_graph, [{"y": [1]}], label)
+        assert json.loads(Path(bundle.uri, "bundle.json").read_text())["format_version"] == version

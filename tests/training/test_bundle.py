@@ -144,6 +144,20 @@ def test_opens_format_1_in_a_root_that_has_moved(stored):
     assert record.label_transforms == bundle.label_transforms
 
 
+@pytest.mark.portable
+def test_opens_format_2(stored):
+    shutil.copytree(FIXTURES / "bundle_v2", stored, dirs_exist_ok=True)
+    bundle = open_stored(stored)
+    assert (bundle.label_transform.given_names, bundle.payload_format) == (
+        ("cat", "dog"),
+        "FORMAT_PARQUET",
+    )
+    assert bundle.label_transform.prediction == "ids"
+    ((_, labels, _),) = bundle.dataset("train", batch_size=9, shuffle=False)
+    assert labels.numpy().tolist() == [0, 1, 0, 0]
+    assert load_model_record(stored / "Trainer/model/3").label_transforms == bundle.label_transforms
+
+
 def test_counts_need_neither_tensorflow_nor_tfx(stored):
     code = (
         "import sys; from tfx_bridge import Bundle; b = Bundle.load(sys.argv[1]); b.check_files();"
@@ -167,8 +181,8 @@ def test_counts_need_neither_tensorflow_nor_tfx(stored):
 def test_refuses_a_newer_or_damaged_manifest(stored, manifest, load):
     path = stored / manifest
     text = path.read_text()
-    path.write_text(json.dumps({**json.loads(text), "format_version": 2, "labels": "changed"}))
-    with pytest.raises(BridgeError, match=r"format version 2.*Upgrade"):
+    path.write_text(json.dumps({**json.loads(text), "format_version": 3, "labels": "changed"}))
+    with pytest.raises(BridgeError, match=r"format version 3.*Upgrade"):
         load(stored)
     path.write_text(text[:40])
     with pytest.raises(BridgeError, match="is damaged"):

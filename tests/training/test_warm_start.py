@@ -139,3 +139,19 @@ def test_a_refusal_leaves_the_model_as_it_was(main_run, base, sizes, layers, mes
 def test_ids_without_a_vocabulary_cannot_be_followed(main_run, base):
     with pytest.raises(BridgeError, match="Set vocabulary="):
         warm_start(build(2, 2), base, main_run.bundle, ["scores"])
+
+
+def test_rows_follow_their_class_names(main_run, tmp_path, base):
+    def listed(names):
+        return bundle_with(
+            main_run, ResolvedLabelTransform.of(LabelTransform("y", class_names=names))
+        )
+
+    path, model = export(numbered(build(3, 3)), tmp_path), build(3, 2)
+    with pytest.raises(BridgeError, match="no record of the class_names"):
+        warm_start(model, path, listed(["c", "d"]), ["scores"])
+    write_model_record(tmp_path, listed(["a", "b", "c"]))
+    for old in (path, base):
+        model = build(3, 2)
+        warm_start(model, old, listed(["c", "d"]), ["scores"])
+        assert values(model)[-1] == [603, FRESH]

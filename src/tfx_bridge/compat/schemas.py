@@ -7,9 +7,6 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_transform.tf_metadata import schema_utils
 from tfx_bsl.tfxio import tensor_representation_util as representations
 
-# Transform's name for a record that it does not parse.
-WHOLE_RECORD = "raw_example"
-
 
 class Steps(tf.io.RaggedFeature):
     """A SequenceExample's feature list. It is parsed as `[rows, steps, values]`."""

@@ -4,6 +4,7 @@ They use the libraries that TFMA does, which are imported only when one is built
 """
 
 import abc
+import functools
 import itertools
 import json
 from collections.abc import Iterator, Sequence
@@ -83,7 +84,12 @@ class Bleu(_OfText):
                 f"tokenize must be one of {list(BLEU.TOKENIZERS)}, and smooth_method one of "
                 f"{list(BLEU.SMOOTH_DEFAULTS)}."
             )
-        self._smoothing = smooth_method, smooth_value, use_effective_order
+        self._score = functools.partial(
+            BLEU.compute_bleu,
+            smooth_method=smooth_method,
+            smooth_value=smooth_value,
+            effective_order=use_effective_order,
+        )
         self._bleu = BLEU(lowercase, force, tokenize, effective_order=True)
 
     def statistics(self, generated: str, references: list[str]) -> Sequence[float]:
@@ -94,7 +100,7 @@ class Bleu(_OfText):
         weight, length, expected, *grams = state.tolist()
         # It takes whole lengths, and uses only their ratio.
         lengths = round(length / (weight or 1) * 2**40), round(expected / (weight or 1) * 2**40)
-        score = self._bleu.compute_bleu(grams[:4], grams[4:], *lengths, *self._smoothing)
+        score = self._score(grams[:4], grams[4:], *lengths)
         return score.score if weight else float("nan")
 
 

@@ -1,7 +1,9 @@
 import dataclasses
+import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from tfx_bridge import LabelTransform
@@ -73,3 +75,42 @@ def test_describing_a_label_does_not_load_tensorflow():
         "import sys, tfx_bridge; tfx_bridge.LabelTransform('y'); print('tensorflow' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_class_names_give_depth_and_lookup_and_survive_every_copy():
+    label = LabelTransform("y", class_names=np.array(["é", "b"]), ignore_id=-1, prediction="ids")
+    assert (label.depth, label.class_names) == (2, ("é", "b"))
+    assert label.encode(["b", ""]).numpy().tolist() == [[0, 1], [0, 0]]
+    assert labels_from_json(labels_to_json([label])) == (label,)
+    resolved = dataclasses.replace(ResolvedLabelTransform.of(label), on_unknown="skip")
+    stored = ResolvedLabelTransform.from_resolved_proto(resolved.to_resolved_proto())
+    assert stored == resolved
+    assert stored.class_names == stored.given_names == ("é", "b")
+    scores = dataclasses.replace(label, prediction="scores")
+    assert float(scores.keras_loss()(np.array(["b"]), np.array([[0.5, 0.5]]))) == pytest.approx(
+        np.log(2)
+    )
+    for each in (scores, stored):
+        assert pickle.loads(pickle.dumps(each)).encode(["é"]).numpy().tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"class_names": "ab"}, "must be a list"),
+        ({"class_names": {"a", "b"}}, "must be a list"),
+        ({"class_names": []}, "non-empty strings"),
+        ({"class_names": ["a", 1]}, "non-empty strings, not 1"),
+        ({"class_names": ["a", "a"]}, "'a' twice"),
+        ({"class_names": ["a"], "vocabulary": "v"}, "Give one"),
+        ({"class_names": ["a"], "depth": 2}, "depth is 2"),
+        ({"class_names": ["a"], "encoding": "identity"}, "two class_names"),
+        ({"prediction": "ranked"}, "ranked_ids"),
+        ({"prediction": "ids", "from_logits": True}, "no logits"),
+        ({"prediction": "ids", "encoding": "multi_hot"}, "ranked_ids"),
+        ({"prediction": "ranked_ids", "encoding": "identity"}, "Leave encoding out"),
+    ],
+)
+def test_names_and_predictions_that_make_no_sense(arguments, message):
+    with pytest.raises(BridgeError, match=message):
+        LabelTransform("y", **arguments)

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_bridge import storage
-from tfx_bridge.compat.schemas import WHOLE_RECORD, feature_specs
+from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.job import Job, ModelFiles
 from tfx_bridge.evaluation.plan import comparability, example_files
@@ -131,11 +131,6 @@ class ExampleFeatures:
         specs = graph.raw_specs | feature_specs(graph.transformed_schema)
         telling = {name for name, _ in raw ^ transformed}
         optional = {n for n in telling if not isinstance(specs.get(n), tf.io.FixedLenFeature)}
-        if list(graph.raw_specs) == [WHOLE_RECORD]:
-            # The raw schema names no feature, so only features that the graph does not make tell.
-            if self._survey.features.keys() - {name for name, _ in transformed}:
-                return True
-            return self.job.from_example_gen or self._are_raw_by_origin()
         if telling.isdisjoint(self._survey.features):
             self._survey.find(optional)
         present = {(n, dtype) for n, each in self._survey.features.items() for dtype in each.dtypes}

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_transform.tf_metadata import schema_utils
 
-from tfx_bridge.compat.schemas import WHOLE_RECORD, Steps, feature_specs
+from tfx_bridge.compat.schemas import Steps, feature_specs
 from tfx_bridge.errors import BridgeError, tensorflow_message
 from tfx_bridge.evaluation.score.inputs.graph_facts import Footprint
 from tfx_bridge.evaluation.score.inputs.saved_model import Signature
@@ -85,9 +85,7 @@ class FeatureSource:
     def read(self, rows: Sequence[bytes]) -> Features:
         records = tf.constant(rows, tf.string)
         try:
-            whole = {WHOLE_RECORD: records} if self._takes_records else {}
-            specs = {name: spec for name, spec in self.specs.items() if name not in whole}
-            stored = self.format.parse(records, specs) | whole
+            stored = self.format.parse(records, self.specs)
         except tf.errors.InvalidArgumentError as error:
             fix = "Pass the examples that it describes."
             if self.schema is None:
@@ -121,18 +119,12 @@ class FeatureSource:
                 continue
             dtype = tf.as_dtype(feature.dtype)
             if feature.is_in_steps:
-                specs[name] = Steps(dtype, name)
+                specs[name] = Steps(dtype, name, row_splits_dtype=tf.int64)
             elif self._is_dense(name):
                 specs[name] = tf.io.FixedLenFeature([feature.length], dtype)
             else:
                 specs[name] = tf.io.VarLenFeature(dtype)
         return specs
-
-    @functools.cached_property
-    def _takes_records(self) -> bool:
-        """Transform leaves SequenceExamples for preprocessing_fn to parse, if the schema does."""
-        is_only = self.graph and self.is_raw and list(self.graph.raw_specs) == [WHOLE_RECORD]
-        return bool(is_only) and WHOLE_RECORD not in self.seen
 
     @functools.cached_property
     def _sparse(self) -> set[str]:
@@ -172,7 +164,6 @@ class FeatureSource:
             (name, spec.dtype.name)
             for name, spec in self.specs.items()
             if isinstance(spec, tf.io.FixedLenFeature) and spec.default_value is None
-            if not (name == WHOLE_RECORD and self._takes_records)
         }
         missing = required - {(name, feature.dtype) for name, feature in self.seen.items()}
         if missing:

@@ -8,6 +8,7 @@ import numpy as np
 
 LENGTH, DEPTH = 72, 30_004
 FLOATS, CLASSES = 16, 10
+_LISTS = {"f": "float_list", "S": "bytes_list"}
 
 
 def make_sequences(folder: str, sizes: list[int]) -> Callable[[], None]:
@@ -90,7 +91,7 @@ def write_rows(folder: str, size: int, columns: dict[str, np.ndarray]) -> None:
 
     split = Path(examples_uri(folder, size), "Split-eval")
     split.mkdir(parents=True)
-    kinds = ["float_list" if each.dtype.kind == "f" else "int64_list" for each in columns.values()]
+    kinds = [_LISTS.get(each.dtype.kind, "int64_list") for each in columns.values()]
     rows: Iterable[Any] = zip(*(each.tolist() for each in columns.values()), strict=True)
     with tf.io.TFRecordWriter(str(split / "examples.gz"), "GZIP") as writer:
         for row in rows:

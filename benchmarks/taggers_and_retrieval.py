@@ -1,6 +1,7 @@
 """Entity F1 beside seqeval, and ranked ids beside the table of `benchmarks.evaluator`."""
 
 import argparse
+import functools
 import json
 import statistics
 import tempfile
@@ -15,7 +16,8 @@ from benchmarks.harness import Measurement, measure, print_table
 TYPES = ("PER", "LOC", "ORG", "MISC")
 TAGS = ["O", *(f"{prefix}-{name}" for name in TYPES for prefix in "BI")]
 LENGTH, RETURNED = 32, 100
-CATALOGUES = (10_000, 10_000_000)
+# The catalogue's size, and whether its items are strings.
+CATALOGUES = ((10_000, False), (10_000_000, False), (10_000_000, True))
 RANKING = {
     "TopKCategoricalAccuracy": {"k": 10},
     "MeanReciprocalRank": {},
@@ -65,7 +67,7 @@ def seqeval(size: int) -> Callable[[], float]:
     return lambda: float(f1_score(gold, guess))
 
 
-def make_retriever(folder: str, size: int, catalogue: int) -> Callable[[], None]:
+def make_retriever(folder: str, size: int, catalogue: int, as_text: bool) -> Callable[[], None]:
     """The model computes its list from the user, so that the catalogue is in no one's memory."""
     import tensorflow as tf
 
@@ -74,11 +76,13 @@ def make_retriever(folder: str, size: int, catalogue: int) -> Callable[[], None]
 
     def ids(examples: Any) -> Any:
         user = tf.io.parse_example(examples, {"user": tf.io.FixedLenFeature([1], tf.int64)})["user"]
-        return ranked(user, tf.range(RETURNED, dtype=tf.int64))
+        items = ranked(user, tf.range(RETURNED, dtype=tf.int64))
+        return tf.strings.as_string(items) if as_text else items
 
     _save(folder, serving_default=ids)
     random, user = np.random.default_rng(0), np.arange(size)[:, None]
     label = ranked(user, random.integers(2 * RETURNED, size=(size, 3)))
+    label = label.astype(bytes) if as_text else label
     return lambda: workloads.write_rows(
         folder, size, {"user": user, "label": label, "group": user % 5}
     )
@@ -148,10 +152,11 @@ def tagging(folder: str, size: int) -> None:
 def retrieval(folder: str, size: int) -> None:
     measure(workloads.make_table, folder=f"{folder}/table", sizes=[size])
     runs = {"The table": lambda: measure(cases.ours, folder=f"{folder}/table", size=size)}
-    for items in CATALOGUES:
-        own = {"folder": f"{folder}/{items}", "size": size}
-        measure(make_retriever, **own, catalogue=items)
-        runs[f"Ranked ids, {items:,} items"] = lambda own=own: measure(ranked_ids, **own)  # type: ignore[misc]
+    for items, as_text in CATALOGUES:
+        own = {"folder": f"{folder}/{items}-{as_text}", "size": size}
+        measure(make_retriever, **own, catalogue=items, as_text=as_text)
+        name = f"Ranked {'strings' if as_text else 'ids'}, {items:,} items"
+        runs[name] = functools.partial(measure, ranked_ids, **own)
     _, *ours = _compare(runs).values()
     # Half of the true items were placed past the end of the list.
     np.testing.assert_allclose([each["Overall"][2] for each in ours], 0.5, atol=2 / size**0.5)

@@ -81,14 +81,18 @@ def test_the_readme_and_the_recipe(tmp_path, monkeypatch):
 
 def test_the_reference_pages():
     page = {}
-    for name in ("docs/reference/labels.md", "docs/moving-from-stock.md"):
+    for name in (
+        "docs/reference/labels.md",
+        "docs/reference/sequences-and-lists.md",
+        "docs/moving-from-stock.md",
+    ):
         exec("\n".join(python_blocks(name)), page)
     assert next(iter(page["dense"])).numpy().tolist() == [[0, 0, 1], [0, 0, 0]]
     assert page["Evaluator"] is Evaluator
 
 
 def run_recipe(folder, name, rows, model):
-    """Returns the evaluation of a page's Evaluator, whose executor gets what the component holds."""
+    """Runs the executor of a page's Evaluator with what the component holds."""
     page = {
         "examples": tfx.dsl.Channel(type=TYPES.Examples),
         "model": tfx.dsl.Channel(type=TYPES.Model),

@@ -168,6 +168,11 @@ def test_steps_that_cannot_be_lined_up_are_refused(tmp_path):
         run("gap", "sequences", [*ROWS, {"words": [0, 1], "tags": [[], "O"], "group": 0}])
     with pytest.raises(BridgeError, match=r"reads 'words' \(int64\) as a feature list"):
         run("flat", "examples", ROWS)
+    inputs = {"examples": write(tmp_path / "rows", "sequences"), "model": model}
+    with pytest.raises(BridgeError, match="'tags' as a feature list, but the schema"):
+        without_beam.evaluate(
+            tmp_path, METRICS, LABEL, schema=schema(tmp_path / "schema", IN_COLUMNS), **inputs
+        )
 
 
 def in_steps(raw):
@@ -254,9 +259,19 @@ def test_every_kind_of_column_becomes_the_equal_feature(tmp_path):
         for r in source.records()
     ]
     assert rows == [
-        {"int": [7], "flag": [1], "double": [0.5], "price": [1.25], "text": ["é".encode()], "day": [2], "fixed": [1, 2], "nested": [1, 2, 3], "user.id": [1]},
+        {
+            "int": [7],
+            "flag": [1],
+            "double": [0.5],
+            "price": [1.25],
+            "text": ["é".encode()],
+            "day": [2],
+            "fixed": [1, 2],
+            "nested": [1, 2, 3],
+            "user.id": [1],
+        },
         {"flag": [0], "double": [np.inf], "text": [b""], "fixed": [3, 4]},
-    ]  # fmt: skip
+    ]
     tf.io.gfile.copy(path, "ram://formats/table", overwrite=True)
     assert list(ExampleSource.of(["ram://formats/table"]).records()) == list(source.records())
 

@@ -44,7 +44,10 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
     if examples:
         sources = {split: _split_source(examples, split, read_folders) for split in splits}
     elif bundle and "examples" not in inputs:
-        sources = {split: ExampleSource.of(bundle.files(split)) for split in splits}
+        sources = {
+            split: ExampleSource(bundle.files(split), FORMATS[bundle.payload_format])
+            for split in splits
+        }
     else:
         raise BridgeError("The Evaluator's examples input is empty.")
     are_generated = [each.has_custom_property("input_fingerprint") for each in examples or ()]

@@ -150,7 +150,10 @@ class Outcomes:
     def concatenate(parts: Sequence["Outcomes"]) -> "Outcomes":
         names, first = (*_PER_ROW, *_PER_POSITION), parts[0]
         arrays = {name: _joined([getattr(part, name) for part in parts]) for name in names}
-        columns = {need: _joined([part.columns[need] for part in parts]) for need in first.columns}
+        columns = {
+            need: _joined([part.columns[need] for part in parts], are_places=need is Need.PLACES)
+            for need in first.columns
+        }
         return Outcomes(**arrays, columns=columns, class_names=first.class_names)
 
     @functools.cached_property
@@ -158,10 +161,11 @@ class Outcomes:
         return np.cumsum(self.counted)
 
 
-def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+def _joined(arrays: list[np.ndarray], *, are_places: bool = False) -> np.ndarray:
     """Each block pads its lists of ids, and of their places, to its own longest."""
-    if arrays[0].ndim == 2 and len(widths := {each.shape[1] for each in arrays}) > 1:
-        filler = -1 if arrays[0].dtype.kind == "i" else np.nan
+    are_lists = arrays[0].ndim == 2 and (are_places or arrays[0].dtype.kind == "i")
+    if are_lists and len(widths := {each.shape[1] for each in arrays}) > 1:
+        filler = np.nan if are_places else -1
         gaps = ([(0, 0), (0, max(widths) - each.shape[1])] for each in arrays)
         arrays = [
             np.pad(a, gap, constant_values=filler) for a, gap in zip(arrays, gaps, strict=True)

@@ -72,6 +72,21 @@ def test_a_metric_gets_the_level_that_it_reads(
     assert any(f"is given {level}" in note for note in result.details["notes"])
 
 
+def test_the_trial_has_real_labels_and_the_real_number_of_axes(tmp_path):
+    result = evaluate_scores(
+        tmp_path,
+        users("LateSpans"),
+        TAGGED,
+        confident(GUESS + 30, 33),
+        y=np.where(IS_REAL, GOLD + 30, -100),
+    )
+    assert result["value"] == approx(entity_f1(range(30)))
+    label = LabelTransform("y", shape=(2, 3), ignore_id=-100)
+    scores = confident(GUESS.reshape(-1, 2, 3), 3)
+    result = evaluate_scores(tmp_path, users("WholeImage"), label, scores, y=PADDED)
+    assert result["value"] == approx(np.mean([row.all() for row in IS_RIGHT]))
+
+
 def test_whole_rows_have_slices_intervals_and_ids(tmp_path):
     metrics = users("Spans", slices=[["group"]])
     metrics.options.compute_confidence_intervals.value = True

@@ -53,7 +53,7 @@ def with_own_ids(
 
 def with_found_names(head: Head, sample: Features, found: tuple[bytes, ...] | None) -> Head:
     """Strings with no class_names are their own. The sample's spare most jobs a second run."""
-    if not (isinstance(head.prediction, Ids) and Need.ACTUAL in head.prediction.needs):
+    if not (isinstance(head.prediction, Ids) and head.prediction.reads_classes):
         return head
     if found is None and not head.label.has_names:
         targets = head.targets(sample)

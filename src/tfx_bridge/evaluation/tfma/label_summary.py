@@ -10,6 +10,7 @@ import numpy as np
 from tfx_bridge import metrics
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.score.heads import Head
+from tfx_bridge.evaluation.score.predictions import Ids
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.evaluation.score.scored_rows import ScoredRows
 from tfx_bridge.evaluation.score.scorer import Model
@@ -147,7 +148,9 @@ def _has_confidence(head: Head, seen: Evidence) -> bool:
 def _metrics(head: Head, outcomes: Outcomes) -> dict[str, Metric]:
     if Need.PREDICTED in outcomes.columns:
         are_strings = Need.PAIR in outcomes.columns and outcomes.pair.dtype == object
-        finds_names = are_strings and Need.ACTUAL in head.prediction.needs
+        finds_names = (
+            are_strings and isinstance(head.prediction, Ids) and head.prediction.reads_classes
+        )
         wanted = {"calibration": Need.CONFIDENCE in outcomes.columns, NEW_NAMES: finds_names}
         return {field: metric for field, metric in _ALL.items() if wanted.get(field, True)}
     if head.label.encoding == "multi_hot" and Need.SCORES in outcomes.columns:

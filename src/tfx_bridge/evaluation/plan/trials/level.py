@@ -22,7 +22,7 @@ from tfx_bridge.metrics import Level
 
 _LEVELS = {"position": Level.POSITION, "row": Level.ROW}
 _SHORT_BY = np.array([0, 2, 1, 3, 0, 3, 2, 1])
-_LENGTH, _CLASSES = 5, 6
+_LENGTH, _CLASSES, _REAL_RUNS = 5, 6, 12
 
 # The arguments of a `StockStandIn`.
 Form = dict[str, Any]
@@ -159,15 +159,22 @@ class _Run:
         random = np.random.default_rng(case == "also perfect")
         classes = [each for each in trial.classes if each < width][:_CLASSES]
         classes = classes if len(classes) > 1 else [0, 1]
-        is_uneven = case in ("uneven", "also perfect") and trial.may_be_padded
-        lengths = np.maximum(size - _SHORT_BY * is_uneven, min(2, size))
-        offset = np.concatenate(list(map(np.arange, lengths)))
-        chosen = random.integers(len(classes), size=len(offset))
+        ids = random.choice(classes, (len(_SHORT_BY), size))
         # Every row has two classes, so a ranking has something to order.
-        chosen[offset == 1] = (chosen[offset == 0] + 1) % len(classes)
+        ids[:, 1:2] = _others(ids[:, :1], classes)
+        if self._shape == (_LENGTH,):
+            # Only real labels are sure to hold what the metric looks for, such as an entity.
+            ids = np.concatenate([ids, trial.real_runs(_LENGTH, _REAL_RUNS, width)])
+        is_uneven = case in ("uneven", "also perfect") and trial.may_be_padded
+        short_by = np.resize(_SHORT_BY, len(ids))
+        lengths = np.maximum(size - short_by * is_uneven, min(2, size))
+        is_kept = np.arange(size) < lengths[:, None]
+        ids, offset = ids[is_kept], np.nonzero(is_kept)[1]
         late = (offset > 0) & (random.random(len(offset)) < 0.4)
-        is_wrong = {"early": offset == 0, "late": late, "uneven": late}.get(case, False)
-        ids, predicted = (np.take(classes, c, mode="wrap") for c in (chosen, chosen + is_wrong))
+        # With mistakes in the short rows alone, a mean of rows cannot equal one of positions.
+        in_short = np.repeat(short_by > 1, lengths) & (late | (offset == 1))
+        is_wrong = {"early": offset == 0, "late": late, "uneven": in_short}.get(case, False)
+        predicted = np.where(is_wrong, _others(ids, classes), ids)
         # Barely rising, so that the highest score of a row is not that of its first position.
         sure = np.where(is_wrong, 0.95, 0.9) + 2e-7 * (offset % _LENGTH)
         scores = np.empty((len(ids), max(2, width)), np.float32)
@@ -193,6 +200,11 @@ class _Run:
     @functools.cached_property
     def _runner(self) -> Any:
         return self._trial.runner(**self.form or {})
+
+
+def _others(ids: np.ndarray, classes: list[int]) -> np.ndarray:
+    """Returns the class that follows each id."""
+    return np.take(classes, np.searchsorted(classes, ids, "right"), mode="wrap")
 
 
 def _agree(first: dict | None, second: dict | None) -> bool:

@@ -66,6 +66,17 @@ class Trial:
         leaves = (getattr(each, "combiner", None) for each in self.computations())
         return any(leaf.wants_features for leaf in leaves if leaf)
 
+    def real_runs(self, length: int, most: int, width: int) -> np.ndarray:
+        """Returns the most varied runs of `length` class ids in the sample's labels."""
+        ids = self._sample.values[self._sample.mask != 0]
+        if self.encoding != "one_hot" or not len(ids):
+            return np.zeros((0, length), int)
+        ids = np.unique(ids, return_inverse=True)[1] if ids.dtype == object else ids
+        runs = np.resize(ids, (-(-len(ids) // length), length))
+        runs = runs[(runs < width).all(axis=1)]
+        variety = np.count_nonzero(np.diff(np.sort(runs)), axis=1)
+        return runs[np.argsort(-variety, kind="stable")[:most]]
+
     def computations(self, **forms: Any) -> list[Any]:
         spec = type(self.spec)()
         spec.CopyFrom(self.spec)

@@ -160,6 +160,14 @@ class FeatureSource:
         )
 
     def check_examples_fit(self, whose: str) -> None:
+        plain = {each.name for each in self.schema.feature} if self.schema else set()
+        for name in sorted(
+            name for name in plain & self.seen.keys() if self.seen[name].is_in_steps
+        ):
+            raise BridgeError(
+                f"The examples have {name!r} as a feature list, but {whose} describes a plain "
+                "feature. Pass the examples that it was made from."
+            )
         required = {
             (name, spec.dtype.name)
             for name, spec in self.specs.items()

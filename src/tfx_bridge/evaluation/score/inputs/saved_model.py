@@ -100,7 +100,9 @@ class Signature:
         if spec.shape.rank and not spec.shape[1:].is_compatible_with(tensor.shape[1:]):
             row_shape, size = spec.shape[1:], math.prod(tensor.shape[1:])
             steps, rest = divmod(size, math.prod(filter(None, row_shape)))
-            if row_shape.num_elements() == size or (list(row_shape).count(None) == 1 and not rest):
+            is_flat = tensor.shape.rank <= 2 or row_shape.rank == 1
+            has_steps = is_flat and list(row_shape).count(None) == 1 and not rest
+            if row_shape.num_elements() == size or has_steps:
                 tensor = tf.reshape(tensor, [len(tensor), *(n or steps for n in row_shape)])
         fits = spec.shape[1:].is_compatible_with(tensor.shape[1:])
         if not fits or lengths[0] != tensor.shape[1:].num_elements():

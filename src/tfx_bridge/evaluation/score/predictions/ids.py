@@ -34,6 +34,11 @@ class Ids(Prediction):
     more_names: tuple[bytes, ...] = ()
     is_one_a_row: bool = False
 
+    @property
+    def reads_classes(self) -> bool:
+        """Whether a metric asks which class a position has, and not only whether it is right."""
+        return bool(self.needs & (Need.ACTUAL | Need.PREDICTED))
+
     @functools.cached_property
     def class_names(self) -> tuple[str, ...]:
         return (*self.label.class_names, *map(_text, self.more_names))
@@ -56,13 +61,13 @@ class Ids(Prediction):
         given, is_given = (self._fitted(targets, each) for each in (whole, present))
         label = targets.values if targets.source is None else targets.source
         columns = self._classes(targets, given, is_given)
-        if Need.PAIR in self.needs or (given.dtype == object and Need.ACTUAL in self.needs):
+        if Need.PAIR in self.needs or (given.dtype == object and self.reads_classes):
             columns[Need.PAIR] = np.stack([label, given], axis=-1)
         if Need.TEXT in self.needs:
             columns[Need.TEXT] = self._texts(targets, label, whole, present, is_ragged=is_ragged)
 
         is_counted = targets.mask != 0
-        evidence = Evidence.NO_ID.given((is_counted & ~is_given).any())
+        evidence = Evidence.NO_ID.given((is_counted & ~is_given & ~columns[Need.CORRECT]).any())
         evidence |= Evidence.SEVERAL_OUTPUTS.given(whole[:1].size > 1 and not self._is_all_text)
         evidence |= Evidence.SEVERAL_IDS.given(whole[:1].size > 1 or self.is_one_a_row)
         if is_ragged and not self._is_all_text:
@@ -105,9 +110,9 @@ class Ids(Prediction):
 
     def _classes(self, targets: Targets, given: np.ndarray, is_given: np.ndarray) -> dict:
         actual, predicted = targets.values, given
-        correct = is_given & (given == (targets.source if given.dtype == object else actual))
+        correct = given == targets.source if given.dtype == object else is_given & (given == actual)
         if actual.dtype == object:
-            if Need.ACTUAL not in self.needs:
+            if not self.reads_classes:
                 return {Need.CORRECT: correct}
             actual = self._ids_of(actual)
         if given.dtype == object:

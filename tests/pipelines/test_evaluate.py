@@ -65,6 +65,21 @@ def test_a_plain_model_is_scored_with_a_label_from_flags(plain, capfd, tmp_path)
     assert (result["blessed"], result["report"]) == (None, str(output / "report.html"))
 
 
+def test_ids_are_scored_by_name_from_a_renamed_input(plain, capfd, tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([None, 3], tf.float32, name="scores")])
+    def serve(scores):
+        return tf.where(scores[:, 2] > 0.25, "south", "north")
+
+    tf.saved_model.save(tf.Module(), str(tmp_path / "model"), signatures={"score": serve})
+    result = command.printed_json(
+        capfd,
+        *plain.arguments,
+        *("--model", tmp_path / "model", "--input", "scores=x", "--output", tmp_path / "out"),
+        *("--label", "region", "--class-names", "north", "south", "--prediction", "ids"),
+    )
+    assert result["metrics"]["categorical_accuracy"] == 0.4
+
+
 def test_a_failed_threshold_is_exit_code_3(plain, capfd, tmp_path):
     config = tmp_path / "config.pbtxt"
     config.write_text(

@@ -114,6 +114,31 @@ def test_several_true_items_against_plain_python(tmp_path, seed):
     assert (counts["counted"], counts["positions"]) == (sum(map(bool, true)), 40)
 
 
+@pytest.mark.parametrize("max_batch_bytes", [1, 2**20])
+def test_strings_are_compared_whole(tmp_path, max_batch_bytes):
+    given = [["a\0b", "A", "a\0c"], ["é", "e", "e"], ["a", "b", "c"], ["x", "y", "z"]]
+    y, properties = [["a\0c"], ["e", "x"], [], ["a"]], {"max_batch_bytes": max_batch_bytes}
+    result = evaluate_ids(tmp_path, HITS, RANKED, given, y=y, properties=properties)
+    assert result["mean_reciprocal_rank"] == approx((1 / 3 + 1 / 2) / 3)
+
+
+def test_the_length_of_strings_counts_against_the_budget(tmp_path):
+    def recommend(user):
+        """It is right only in calls that return at most 100,000 bytes."""
+        first = tf.where(tf.size(user) <= 10, "hit", "miss")
+        return tf.tile([[first, "x" * 10_000]], [tf.size(user), 1])
+
+    result = evaluate(
+        tmp_path,
+        HITS,
+        RANKED,
+        model=support.dense_model(tmp_path / "model", recommend, user=([None], tf.int64)),
+        examples=support.write_examples(tmp_path / "rows", [{"user": 1, "y": "hit"}] * 100),
+        properties={"max_batch_bytes": 100_000},
+    )
+    assert result["at_1"] == 1
+
+
 def test_recall_and_precision_are_what_tfma_gives_for_the_equal_scores(tmp_path):
     random, metrics = (
         np.random.default_rng(0),

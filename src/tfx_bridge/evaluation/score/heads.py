@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from tfx_bridge.evaluation.score.inputs.feature_source import Features
+from tfx_bridge.evaluation.score.inputs.predictors import Output
 from tfx_bridge.evaluation.score.inputs.scaling import Scaling
 from tfx_bridge.evaluation.score.predictions import Prediction
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
@@ -44,7 +45,7 @@ class Head:
         )
         return dataclasses.replace(targets, most_weights=max(sizes, default=1))
 
-    def outcomes(self, targets: Targets, output: np.ndarray) -> tuple[Outcomes, Evidence]:
+    def outcomes(self, targets: Targets, output: Output) -> tuple[Outcomes, Evidence]:
         prediction, has_several = self.prediction, targets.positions.max() > 1
         if self.id_map is not None:
             targets = targets.renumbered(self.id_map)

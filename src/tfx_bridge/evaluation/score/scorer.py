@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import math
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ import tensorflow_model_analysis as tfma
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.score.heads import Head
 from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource
-from tfx_bridge.evaluation.score.inputs.predictors import Predictor
+from tfx_bridge.evaluation.score.inputs.predictors import Output, Predictor
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.evaluation.score.scored_rows import Scored, ScoredRows
 from tfx_bridge.evaluation.score.slicing import Coded, Slicer, Slices
@@ -160,7 +161,7 @@ class _Run:
         # Later rows may be longer than these, up to the block's longest label.
         longest = max(math.prod(each.shape) if each.is_ragged else 0 for each in self._targets)
         row_bytes = sum(
-            output.itemsize
+            _item_bytes(output)
             * max(math.prod(output.shape[1:]), longest * math.prod(output.shape[2:][-1:]))
             for output in outputs.values()
         )
@@ -180,6 +181,13 @@ class _Run:
         if head.weight_key is not None and head.weight_key not in self.features.for_labels:
             raise BridgeError(f"No feature or extractor gives the weight {head.weight_key!r}.")
         return head.targets(self.features)
+
+
+def _item_bytes(output: Output) -> int:
+    """An array only points to its strings."""
+    first = np.asarray(output[:1] if len(output.shape) else output)
+    strings = first.flat if first.dtype == object else ()
+    return first.itemsize + max(map(sys.getsizeof, strings), default=0)
 
 
 def _step(runs: Sequence[_Run], rows: slice, extracts: Sequence[dict[str, Any]]) -> ScoredRows:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -15,6 +15,9 @@ from tfx_bridge.evaluation.score.inputs.transform_graph import typed_names
 from tfx_bridge.examples.example_format import ExampleFormat, TypedName, Values
 from tfx_bridge.examples.tf_example import TFExample
 from tfx_bridge.labels.lists import densify
+
+# Dense strings stay a tensor, since making Python's objects of them takes longer than the rest.
+Output: TypeAlias = np.ndarray | tf.Tensor
 
 
 class Predictor(Protocol):
@@ -32,7 +35,7 @@ class Predictor(Protocol):
     def inputs(self, features: Features) -> Mapping[str, Any]:
         """Returns values with one row for each example. A step's ragged rows are equally long."""
 
-    def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def predict(self, inputs: Mapping[str, Any]) -> dict[str, Output]:
         """Returns each output for one step."""
 
 
@@ -46,9 +49,9 @@ class StoredPredictions:
     def inputs(self, features: Features) -> Mapping[str, Any]:
         return {key: features.by_row(key, features.for_labels) for key in self.features}
 
-    def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        outputs = {key: _as_array(value) for key, value in inputs.items()}
-        for key in (key for key, output in outputs.items() if not output.size):
+    def predict(self, inputs: Mapping[str, Any]) -> dict[str, Output]:
+        outputs = {key: _as_output(value) for key, value in inputs.items()}
+        for key in (key for key, output in outputs.items() if 0 in output.shape):
             raise BridgeError(f"Some row has no prediction {key!r}. Add it, or leave the row out.")
         return outputs
 
@@ -65,10 +68,10 @@ class _SignaturePredictor:
     def batch_size(self) -> int | None:
         return self.signature.batch_size
 
-    def predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def predict(self, inputs: Mapping[str, Any]) -> dict[str, Output]:
         ragged = {k: v for k, v in inputs.items() if isinstance(v, tf.RaggedTensor)}
         inputs = {**inputs, **{k: self.signature.fit_input(k, v) for k, v in ragged.items()}}
-        return {name: _as_array(output) for name, output in self.signature.call(inputs).items()}
+        return {name: _as_output(output) for name, output in self.signature.call(inputs).items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -172,7 +175,9 @@ def _wrong_examples(signature: Signature, source: FeatureSource, problem: str) -
     )
 
 
-def _as_array(output: Any) -> np.ndarray:
+def _as_output(output: Any) -> Output:
+    if isinstance(output, tf.Tensor) and output.dtype == tf.string:
+        return output
     if isinstance(output, tf.Tensor | np.ndarray):
         return np.asarray(output)  # Unlike Tensor.numpy(), this does not copy.
     values, present = map(np.asarray, densify(output))

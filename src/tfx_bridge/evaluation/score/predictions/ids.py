@@ -11,6 +11,7 @@ import pandas as pd
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.score.inputs.predictors import Output
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.evaluation.score.predictions.prediction import Prediction, Reduction
 from tfx_bridge.evaluation.score.targets import Targets, resize
@@ -51,9 +52,11 @@ class Ids(Prediction):
             self.align(targets, np.full((len(targets.mask), *spec.shape[1:]), blank, type(blank)))
         return len(self.class_names) or None
 
-    def align(self, targets: Targets, output: np.ndarray) -> tuple[Targets, Any]:
+    def align(self, targets: Targets, output: Output) -> tuple[Targets, Any]:
         is_ragged = np.ma.isMaskedArray(output)
         whole, present = read_ids(self, targets, output)
+        whole = np.asarray(whole)
+        present = present & (whole != b"" if whole.dtype == object else whole >= 0)
         if targets.values.dtype != object:
             largest = targets.values[targets.mask != 0].max(initial=0)
             targets = targets.within(self.depth) if self.depth else targets
@@ -175,23 +178,21 @@ class Ids(Prediction):
         return self.label.names_of(tokens.tolist())
 
 
-def read_ids(
-    prediction: Prediction, targets: Targets, output: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns an output as int64 ids or as bytes, and where it has any."""
-    label, given, present = prediction.label, np.asarray(output), ~np.ma.getmaskarray(output)
+def read_ids(prediction: Prediction, targets: Targets, output: Output) -> tuple[Output, np.ndarray]:
+    """Returns an output as an array of int64 ids or a tensor of strings, and where it has any."""
+    label, present = prediction.label, np.broadcast_to(~np.ma.getmask(output), output.shape)
+    is_text = tf.as_dtype(output.dtype) == tf.string
+    given = output if isinstance(output, tf.Tensor) else np.asarray(output)
     what = f"The output for label {label.key!r}"
-    if given.shape[:1] != targets.mask.shape[:1]:
+    if tuple(given.shape[:1]) != targets.mask.shape[:1]:
         raise BridgeError(f"{what} has the shape {given.shape}, for {len(targets.mask)} rows.")
-    is_text = given.dtype.kind in "OS"
     if not label.has_names and is_text != (targets.source is not None):
         raise BridgeError(
             f"{what} holds {'strings' if is_text else 'numbers'}, and the label does not. Set "
             "vocabulary= or class_names= to link the two, or name another with output_name=."
         )
     if is_text:
-        given = given.astype(object, copy=False)
-        return given, present & (given != b"") if prediction.meaning == "ids" else present
+        return tf.convert_to_tensor(given, tf.string), present
     if given.dtype.kind == "f":
         is_whole = (given == np.round(given)) & (np.abs(given) <= _LARGEST_EXACT)
         if not is_whole.all():
@@ -199,8 +200,7 @@ def read_ids(
                 f"{what} holds {given[~is_whole][0]:g}, which is no id, or too large for a float. "
                 "If these are scores, leave prediction= out, or name the ids with output_name=."
             )
-    given = given.astype(np.int64, copy=False)
-    return given, present & (given >= 0) if prediction.meaning == "ids" else present
+    return given.astype(np.int64, copy=False), present
 
 
 def _blank(like: np.ndarray) -> Any:

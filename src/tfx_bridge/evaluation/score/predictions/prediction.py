@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.evaluation.score.inputs.graph_facts import Ending
+from tfx_bridge.evaluation.score.inputs.predictors import Output
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.labels import ResolvedLabelTransform
@@ -54,7 +55,7 @@ class Prediction(abc.ABC):
         """Refuses a declared output that cannot fit. Returns the numbers a position, if known."""
 
     @abc.abstractmethod
-    def align(self, targets: Targets, output: np.ndarray) -> tuple[Targets, Any]:
+    def align(self, targets: Targets, output: Output) -> tuple[Targets, Any]:
         """Returns the targets, and the output with one row for each of their positions.
 
         A ragged output comes as a masked array.

@@ -9,6 +9,7 @@ import pandas as pd
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.score.inputs.predictors import Output
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
 from tfx_bridge.evaluation.score.predictions.ids import read_ids
 from tfx_bridge.evaluation.score.predictions.prediction import Prediction, Reduction
@@ -39,7 +40,7 @@ class RankedIds(Prediction):
             self.align(targets, np.full(shape, blank, type(blank)))
         return sizes[-1] if sizes else None
 
-    def align(self, targets: Targets, output: np.ndarray) -> tuple[Targets, np.ndarray]:
+    def align(self, targets: Targets, output: Output) -> tuple[Targets, np.ndarray]:
         ranked, present = read_ids(self, targets, output)
         if any(size != 1 for size in ranked.shape[1:-1]):
             raise BridgeError(
@@ -49,13 +50,12 @@ class RankedIds(Prediction):
         if self.label.has_names:
             targets = targets.within(self.label.depth or 0)
         items = targets.values
-        if ranked.dtype == object:
+        if isinstance(ranked, tf.Tensor):
             # As text, since the strings in one out-of-vocabulary bucket are different items.
-            items = (
-                self._entries[items.clip(0, self.label.depth)]
-                if targets.source is None
-                else targets.source
-            )
+            strings = targets.source
+            if strings is None:
+                strings = self._entries[items.clip(0, self.label.depth)]
+            items, ranked = _numbered(strings, ranked)
         items, mask, weights, ranked, present = (
             each.reshape(len(ranked), each[:1].size)
             for each in (items, targets.mask, targets.example_weight, ranked, present)
@@ -84,6 +84,16 @@ class RankedIds(Prediction):
         entries = np.full(max(label.vocabulary_depth, label.depth or 0) + 1, None)
         entries[label.id_offset :][: len(label.tokens)] = label.tokens
         return entries
+
+
+def _numbered(items: np.ndarray, ranked: tf.Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Gives equal strings equal numbers. An item of None, and a string that is no item, differ."""
+    numbers, strings = pd.factorize(items.ravel())
+    found = np.full(ranked.shape, -2)
+    if len(strings):
+        entries = tf.lookup.KeyValueTensorInitializer(strings, np.arange(len(strings)), tf.string)
+        found = tf.lookup.StaticHashTable(entries, -2, experimental_is_anonymous=True)[ranked]
+    return numbers.reshape(items.shape), np.asarray(found)
 
 
 def _repeats(targets: Targets, counts: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.score.inputs.predictors import Output
 from tfx_bridge.evaluation.score.predictions.prediction import Prediction
 from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.metrics import Need
@@ -58,7 +59,7 @@ class Scores(Prediction):
             targets.within(width)
         return width
 
-    def align(self, targets: Targets, output: np.ndarray) -> tuple[Targets, np.ndarray]:
+    def align(self, targets: Targets, output: Output) -> tuple[Targets, np.ndarray]:
         output = np.asarray(output)
         self._check_type(tf.as_dtype(output.dtype), output)
         if output.dtype not in (np.float32, np.float64):

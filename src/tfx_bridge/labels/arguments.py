@@ -92,6 +92,11 @@ class LabelArguments:
         return tuple(token.decode() for token in self.tokens) if is_given else None
 
     @property
+    def is_a_set(self) -> bool:
+        """Whether a position has any number of ids, so that an unknown one leaves it counted."""
+        return self.encoding == "multi_hot" or self.prediction == "ranked_ids"
+
+    @property
     def is_of_any_item(self) -> bool:
         """Whether the label is an item of a catalogue whose size is neither known nor needed."""
         return self.prediction == "ranked_ids" and self.depth is None and not self.has_names

@@ -122,6 +122,13 @@ def test_strings_are_compared_whole(tmp_path, max_batch_bytes):
     assert result["mean_reciprocal_rank"] == approx((1 / 3 + 1 / 2) / 3)
 
 
+def test_a_mask_leaves_items_out(tmp_path):
+    label = LabelTransform("y", prediction="ranked_ids", mask_key="real")
+    columns = {"y": [[1, 2], [3, 1], [1, 2]], "real": [[0, 1], [1, 0], [0, 0]]}
+    result = evaluate_ids(tmp_path, HITS, label, [[1, 2, 3]] * 3, **columns)
+    assert result["mean_reciprocal_rank"] == approx((1 / 2 + 1 / 3) / 2)
+
+
 def test_the_length_of_strings_counts_against_the_budget(tmp_path):
     def recommend(user):
         """It is right only in calls that return at most 100,000 bytes."""

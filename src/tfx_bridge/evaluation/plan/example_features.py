@@ -56,7 +56,7 @@ class ExampleFeatures:
         if wants_all:
             self._survey.find_all()
         # A label of one length in all rows is held to the model's shape. A list would hide that.
-        vectors = {each.key for each in job.labels if each.encoding != "multi_hot"} & stored
+        vectors = {each.key for each in job.labels if not each.is_a_set} & stored
         self._fixed_length = {*vectors, *filter(None, masks)}
         self._survey.measure(vectors, self._fixed_length & stored)
         for name in stored & self._survey.features.keys():

@@ -66,7 +66,7 @@ class Head:
         if self.scaling:
             label, columns[Need.SCORES] = map(self.scaling.undo, (label, columns[Need.SCORES]))
         counted = is_counted.sum(axis=tuple(range(1, is_counted.ndim)))
-        skipped_positions = 0 if prediction.skips_ids else targets.skipped
+        skipped_positions = 0 if self.label.is_a_set else targets.skipped
         outcomes = Outcomes(
             counted=counted,
             masked=targets.positions - counted - skipped_positions,

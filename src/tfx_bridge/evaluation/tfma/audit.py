@@ -116,7 +116,7 @@ def _account(scored: _Scored, rows_read: int, plan: Plan) -> Iterator[str]:
         if not plan.job.custom_extractors:
             raise BridgeError(f"{problem}. Check that no file changed during the run.")
         yield f"{problem}, as custom_extractors left them."
-    skipped = 0 if scored.head.prediction.skips_ids else fields["skipped"]
+    skipped = 0 if scored.head.label.is_a_set else fields["skipped"]
     fields["positions"] = fields["counted"] + fields["masked"] + skipped + fields["unlabelled"]
     if not fields["counted"]:
         raise BridgeError(

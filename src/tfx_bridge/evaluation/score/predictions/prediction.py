@@ -43,11 +43,6 @@ class Prediction(abc.ABC):
     def label_as_read(self) -> ResolvedLabelTransform:
         return self.label
 
-    @property
-    def skips_ids(self) -> bool:
-        """Whether an unknown label is one of a position's several, and leaves it counted."""
-        return self.label.encoding == "multi_hot" or self.label.prediction == "ranked_ids"
-
     @abc.abstractmethod
     def check_output(
         self, targets: Targets, spec: tf.TensorSpec, largest_id: Callable[[], int]

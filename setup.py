@@ -58,6 +58,7 @@ setup(
             "sacrebleu",
             "scikit-learn",
             "scipy",
+            "threadpoolctl>=3",
             # TFX needs these and does not say so. The last three build the wheel of a module file.
             "dill",
             "nbformat",

@@ -25,9 +25,6 @@ def sequences(folder: str, size: int) -> None:
     print(f"{size:,} sequences x {workloads.LENGTH} tokens x {workloads.DEPTH:,} classes\n")
     floors = {f"Forward pass, batches of {rows}": each for rows, each in forward.items()}
     _print({**floors, "Ours": ours, "Ours, 10 x the rows": tenfold}, peers, ours)
-    added = (tenfold.seconds - ours.seconds) / 9
-    fastest = min(each.seconds for each in forward.values())
-    print(f"An added sequence costs {added / fastest:.2f} x the fastest forward pass.\n")
 
 
 def table(folder: str, size: int) -> None:

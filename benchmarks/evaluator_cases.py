@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from benchmarks.evaluator_workloads import DEPTH, LENGTH, examples_uri
@@ -46,16 +46,28 @@ def keras_metrics(folder: str, size: int) -> Callable[[], dict[str, list[float]]
     return run
 
 
-def ours(folder: str, size: int, slice_key: str = "group", **label: Any) -> Callable[[], Any]:
+def ours(
+    folder: str,
+    size: int,
+    slice_key: str = "group",
+    more_metrics: Sequence[str] = (),
+    **label: Any,
+) -> Callable[[], Any]:
     from tfx_bridge.executors.evaluator import Executor
     from tfx_bridge.labels import LabelTransform, labels_to_json
 
     properties = {"label_transform": labels_to_json([LabelTransform("label", **label)])}
-    return whole_executor(Executor, folder, size, _config(METRICS, slice_key, {}), properties)
+    config = _config((*METRICS, *more_metrics), slice_key, {})
+    return whole_executor(Executor, folder, size, config, properties)
 
 
 def stock(
-    folder: str, size: int, sparse: bool, most_rows: int | None = None, **model_spec: Any
+    folder: str,
+    size: int,
+    sparse: bool,
+    most_rows: int | None = None,
+    from_logits: bool = False,
+    **model_spec: Any,
 ) -> Callable[[], Any]:
     from tfx_bsl.coders import batch_util
 
@@ -65,9 +77,11 @@ def stock(
     if most_rows:
         batch_util._BATCH_SIZE_CAP = most_rows
     names = tuple(f"Sparse{name}" for name in METRICS) if sparse else METRICS
-    return whole_executor(
-        StockEvaluatorExecutor, folder, size, _config(names, "group", model_spec), {}
-    )
+    config = _config(names, "group", model_spec)
+    if from_logits:
+        loss = config["metrics_specs"][0]["metrics"][1]
+        loss["config"] = json.dumps(json.loads(loss["config"]) | {"from_logits": True})
+    return whole_executor(StockEvaluatorExecutor, folder, size, config, {})
 
 
 def _config(names: tuple[str, ...], slice_key: str, model_spec: dict[str, Any]) -> dict[str, Any]:

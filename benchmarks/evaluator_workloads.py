@@ -6,45 +6,96 @@ from typing import Any
 
 import numpy as np
 
-LENGTH, DEPTH = 72, 30_004
+LENGTH, DEPTH, UNITS = 72, 30_004, 128
 FLOATS, CLASSES = 16, 10
 _LISTS = {"f": "float_list", "S": "bytes_list"}
 
 
-def make_sequences(folder: str, sizes: list[int]) -> Callable[[], None]:
-    """An untrained LSTM whose bias follows the words' Zipf law, so that some guesses are right."""
+def make_sequences(
+    folder: str,
+    sizes: list[int],
+    *,
+    padding: float = 0.03,
+    softmax: bool = True,
+    temperature: float | None = None,
+    transformer: bool = False,
+    depth: int = DEPTH,
+    length: int = LENGTH,
+) -> Callable[[], None]:
+    """An untrained model whose bias follows the words' Zipf law, so that some guesses are right."""
     import keras
     import tensorflow as tf
 
     keras.utils.set_random_seed(0)
-    prior = 1 / np.arange(1, DEPTH)
+    prior = 1 / np.arange(1, depth)
     prior /= prior.sum()
-    scores = keras.layers.Dense(DEPTH, activation="softmax")
-    layers = [keras.layers.Embedding(DEPTH, 64), keras.layers.LSTM(128, return_sequences=True)]
-    model = keras.Sequential([keras.Input([LENGTH], dtype="int64"), *layers, scores])
-    scores.bias.assign(np.log([prior[-1], *prior]))
+    model = (_transformer if transformer else _lstm)(np.log([prior[-1], *prior]), length)
 
     def ids(examples: Any, name: str) -> Any:
-        spec = {name: tf.io.FixedLenFeature([LENGTH], tf.int64)}
+        spec = {name: tf.io.FixedLenFeature([length], tf.int64)}
         return tf.io.parse_example(examples, spec)[name]
+
+    def serve(examples: Any) -> Any:
+        scores = model(ids(examples, "ids"))
+        scores = scores / temperature if temperature else scores
+        return {"scores": tf.nn.softmax(scores) if softmax else scores}
 
     export(
         model,
         folder,
-        serving_default=lambda examples: {"scores": model(ids(examples, "ids"))},
-        one_hot=lambda examples: {"dense_label": tf.one_hot(ids(examples, "label"), DEPTH)},
+        serving_default=serve,
+        one_hot=lambda examples: {"dense_label": tf.one_hot(ids(examples, "label"), depth)},
     )
 
     def write() -> None:
         for size in sizes:
             random = np.random.default_rng(0)
-            words = 1 + random.choice(DEPTH - 1, size=(size, LENGTH + 1), p=prior)
-            # Little padding, since the Evaluator skips it and the forward pass does not.
-            mask = np.arange(LENGTH) < random.integers(LENGTH - 4, LENGTH + 1, size=(size, 1))
+            words = 1 + random.choice(depth - 1, size=(size, length + 1), p=prior)
+            gaps = random.integers(round(2 * padding * length) + 1, size=(size, 1))
+            mask = np.arange(length) < length - gaps
             columns = {"ids": words[:, :-1], "label": words[:, 1:] * mask, "mask": mask * 1.0}
             write_rows(folder, size, {**columns, "group": np.arange(size)[:, None] % 3})
 
     return write
+
+
+def _lstm(bias: np.ndarray, length: int) -> Any:
+    import keras
+
+    scores = keras.layers.Dense(len(bias))
+    layers = [
+        keras.layers.Embedding(len(bias), 64),
+        keras.layers.LSTM(UNITS, return_sequences=True),
+    ]
+    model = keras.Sequential([keras.Input([length], dtype="int64"), *layers, scores])
+    scores.bias.assign(bias)
+    return model
+
+
+def _transformer(bias: np.ndarray, length: int) -> Any:
+    """Two causal blocks, and the embedding transposed as the last layer."""
+    import keras
+    from keras import layers, ops
+
+    places = np.sin(np.outer(range(length), np.geomspace(1, 1e-4, UNITS))).astype("f4")
+
+    class Tied(layers.Embedding):
+        def call(self, inputs: Any, reverse: bool = False) -> Any:
+            if reverse:
+                return ops.matmul(inputs, ops.transpose(self.embeddings)) + bias.astype("f4")
+            return super().call(inputs) + places
+
+        def compute_output_spec(self, inputs: Any, reverse: bool = False) -> Any:
+            return keras.KerasTensor((None, length, len(bias) if reverse else UNITS))
+
+    ids, embedding = keras.Input([length], dtype="int64"), Tied(len(bias), UNITS, autocast=False)
+    states = embedding(ids)
+    for _ in range(2):
+        attended = layers.MultiHeadAttention(4, UNITS // 4)(states, states, use_causal_mask=True)
+        states = layers.LayerNormalization()(states + attended)
+        widened = layers.Dense(4 * UNITS, "gelu")(states)
+        states = layers.LayerNormalization()(states + layers.Dense(UNITS)(widened))
+    return keras.Model(ids, embedding(states, reverse=True))
 
 
 def make_table(folder: str, sizes: list[int]) -> Callable[[], None]:

@@ -30,6 +30,7 @@ _DECLARED = {
     "engine": compat.ExecutionParameter(type=str, optional=True),
     "max_batch_bytes": compat.ExecutionParameter(type=int, optional=True),
     "max_fallback_seconds": compat.ExecutionParameter(type=int, optional=True),
+    "cut_last_layer": compat.ExecutionParameter(type=int, optional=True),
 }
 
 
@@ -47,6 +48,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         engine: "auto" computes in batches wherever that gives stock's results, and else runs the
             stock executor. "stock" always runs that, and "bridge" fails rather than run it.
         input_features: For each input of the signature that is not named after its feature, that.
+        cut_last_layer: Whether a large last layer may be applied apart from the model, in tiles.
     """
 
     EXECUTOR_SPEC = compat.BeamExecutorSpec(evaluator.Executor)
@@ -61,6 +63,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         max_fallback_seconds: int | None = None,
         engine: str = "auto",
         input_features: Mapping[str, str] | None = None,
+        cut_last_layer: bool = True,
         **kwargs: Any,
     ) -> None:
         stock = compat.stock_arguments(tfx.components.Evaluator, args, kwargs)
@@ -98,6 +101,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
             "label_transform": labels_to_json(labels) if labels else None,
             "input_features": json.dumps(inputs, sort_keys=True) if inputs else None,
             "engine": None if engine == "auto" else engine,
+            "cut_last_layer": _unless_on("cut_last_layer", cut_last_layer),
             **{name: _positive(name, value) for name, value in limits.items()},
         }
         self.spec: compat.ComponentSpec = compat.extend_spec(self.spec, _DECLARED, values)
@@ -115,6 +119,14 @@ def _check_needs_no_label(eval_config: Any, arguments: dict[str, Any]) -> None:
         raise BridgeError(
             f"{needing[0]} needs to know the label: pass bundle= or label_transform=."
         )
+
+
+def _unless_on(name: str, value: Any) -> Any:
+    if isinstance(value, tfx.dsl.experimental.RuntimeParameter):
+        return value
+    if value not in (True, False):
+        raise BridgeError(f"{name} must be True or False, not {value!r}.")
+    return None if value else 0
 
 
 def _positive(name: str, value: Any) -> Any:

@@ -39,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     config = "a TFMA EvalConfig, as text or JSON; exits with 3 if a threshold fails"
     add("--eval-config", type=local_path, metavar="FILE", help=config)
     add("--max-batch-bytes", type=int, metavar="N", help="the budget for one batch of any layer")
+    whole = "call the model as it is, even where its last layer could be applied in tiles"
+    add("--no-cut-last-layer", dest="cut_last_layer", action="store_false", help=whole)
     add_json_flag(parser)
     label_flags.add_arguments(parser)
 
@@ -77,6 +79,7 @@ def run(args: argparse.Namespace) -> int:
                 bundle=args.bundle,
                 are_transformed=args.transformed,
                 input_features=dict(args.input),
+                cut_last_layer=args.cut_last_layer,
                 **limits,
             )
         summary = summarize(args.output)

@@ -65,6 +65,7 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
         bundle=bundle,
         fairness_thresholds=fairness_thresholds(properties),
         input_features=json.loads(properties.get("input_features") or "{}"),
+        cut_last_layer=properties.get("cut_last_layer") not in (0, "0"),
         notes=example_files.notes_on_folders(read_folders),
         schema=compat.read_schema(schema) if schema else None,
         **options,

@@ -60,6 +60,7 @@ class Job:
     schema: Any = None  # Describes the examples when there is no transform graph.
     max_batch_bytes: int = DEFAULT_MAX_BATCH_BYTES
     max_fallback_seconds: int = DEFAULT_MAX_FALLBACK_SECONDS
+    cut_last_layer: bool = True
     fairness_thresholds: Sequence[float] = ()
     input_features: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()  # What was passed over in finding the examples.

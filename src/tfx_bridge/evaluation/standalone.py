@@ -50,6 +50,7 @@ def evaluate_saved_model(
     bundle: Any = None,
     are_transformed: bool | None = None,
     input_features: Mapping[str, str] | None = None,
+    cut_last_layer: bool = True,
 ) -> bool | None:
     """Writes what the Evaluator writes into `output`, and returns whether the thresholds hold.
 
@@ -62,6 +63,7 @@ def evaluate_saved_model(
         bundle: A `Bundle` or its folder. It gives the transform graph, and counts to check.
         are_transformed: Whether the examples are Transform's output, where nothing else shows it.
         input_features: For each input of the signature that is not named after its feature, that.
+        cut_last_layer: Whether a large last layer may be applied apart from the model, in tiles.
 
     Returns:
         None if `eval_config` has no threshold.
@@ -86,6 +88,7 @@ def evaluate_saved_model(
             schema=None if schema is None else _schema(schema),
             max_batch_bytes=positive_integer("max_batch_bytes", int(max_batch_bytes)),
             input_features=checked_input_features(input_features),
+            cut_last_layer=cut_last_layer,
             notes=notes,
         )
         options = PipelineOptions(complete_beam_args(beam_args))

@@ -15,6 +15,10 @@ from tfx_bridge.metrics.outcomes import Columns, Need
 
 _CHUNK_BYTES = 2**20
 _EPSILON = 1e-7  # Keras clips probabilities to this distance from 0 and 1.
+# While the highest logit is this close to 0, exp needs no shift, which spares a pass.
+_SAFE_LOGIT = 60
+COUNTS_TIES = Need.RANK | Need.PLACES
+COUNTS_RIVALS = COUNTS_TIES | Need.OUTSCORED_BY
 
 
 class Reduced(NamedTuple):
@@ -59,12 +63,31 @@ def reduce_scores(
         if from_logits:
             confidence, loss = 1 / total, best - true + np.log(total)
         else:
-            confidence, loss = best / total, -np.log(np.clip(true / total, _EPSILON, 1 - _EPSILON))
-    columns.update({Need.ACTUAL: labels, Need.CONFIDENCE: confidence, Need.LOSS: loss})
-    columns[Need.CORRECT] = columns[Need.PREDICTED] == labels
+            confidence, loss = best / total, clipped_loss(true / total)
+    columns |= {Need.CONFIDENCE: confidence, Need.LOSS: loss}
+    return Reduced(with_labels(columns, labels, needs), total)
+
+
+def exp_in_place(logits: np.ndarray, leader: np.ndarray) -> np.ndarray:
+    """Returns each row's sum of `exp(logit - highest)`, given the column of the highest."""
+    index = np.arange(len(logits))
+    peak = logits[index, leader]
+    if (is_far := np.abs(peak) > _SAFE_LOGIT).any():
+        logits -= np.where(is_far, peak, 0)[:, None]
+    np.exp(logits, out=logits)
+    return (logits @ np.ones(logits.shape[1], logits.dtype)) / logits[index, leader].astype(float)
+
+
+def clipped_loss(probabilities: np.ndarray) -> np.ndarray:
+    return -np.log(np.clip(probabilities, _EPSILON, 1 - _EPSILON))
+
+
+def with_labels(columns: Columns, labels: np.ndarray, needs: Need) -> Columns:
+    """Adds the columns that follow from the others."""
+    more = {Need.ACTUAL: labels, Need.CORRECT: columns[Need.PREDICTED] == labels}
     if Need.PLACES in needs:
-        columns[Need.PLACES] = columns[Need.RANK][:, None].astype(float)
-    return Reduced(columns, total)
+        more[Need.PLACES] = columns[Need.RANK][:, None].astype(float)
+    return columns | more
 
 
 def _reduce_chunk(
@@ -81,17 +104,17 @@ def _reduce_chunk(
     columns = {Need.PREDICTED: predicted}
 
     true = scores[index, labels][:, None]
-    if needs & (Need.OUTSCORED_BY | Need.RANK | Need.PLACES):
+    if needs & COUNTS_RIVALS:
         columns[Need.OUTSCORED_BY] = _count_in_rows(scores > true)
-    if needs & (Need.RANK | Need.PLACES):
+    if needs & COUNTS_TIES:
         tied_before = (scores == true) & (np.arange(scores.shape[1]) < labels[:, None])
         columns[Need.RANK] = 1 + columns[Need.OUTSCORED_BY] + _count_in_rows(tied_before)
     if Need.UNIFORM_LOSS in needs:
         if from_logits:
             columns[Need.UNIFORM_LOSS] = best + np.log(total) - scores.mean(axis=1, dtype=float)
         else:
-            clipped = np.clip(scores / total[:, None], _EPSILON, 1 - _EPSILON)
-            columns[Need.UNIFORM_LOSS] = -np.log(clipped).mean(axis=1, dtype=float)
+            losses = clipped_loss(scores / total[:, None])
+            columns[Need.UNIFORM_LOSS] = losses.mean(axis=1, dtype=float)
     return Reduced(columns, total)
 
 

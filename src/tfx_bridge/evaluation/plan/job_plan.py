@@ -10,7 +10,7 @@ import tensorflow_model_analysis as tfma
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.job import Job
-from tfx_bridge.evaluation.plan import class_names, eval_config, example_files, trials
+from tfx_bridge.evaluation.plan import class_names, eval_config, example_files, last_layers, trials
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
 from tfx_bridge.evaluation.plan.found import Found
 from tfx_bridge.evaluation.plan.metrics.rewriting import MetricPlan, plan_metrics
@@ -78,6 +78,7 @@ def make_plan(job: Job, found: Found) -> Plan:
     _check_queries(job, metrics, planned[0])
     slicer = slicing.Slicer(_own_slicing_specs(job, config, examples, planned[0], tfma_runs_models))
     models = _on_equal_terms([each.model for each in planned])
+    models = [last_layers.with_cuts(*each, job) for each in zip(models, planned, strict=True)]
     if not metrics.wants_features:
         models = _parsing_less(models, examples.named)
     scorer = Scorer(

@@ -2,11 +2,11 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
 from tfx_bridge.evaluation.score.inputs.feature_source import Features
-from tfx_bridge.evaluation.score.inputs.predictors import Output
 from tfx_bridge.evaluation.score.inputs.scaling import Scaling
 from tfx_bridge.evaluation.score.predictions import Prediction
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
@@ -45,7 +45,8 @@ class Head:
         )
         return dataclasses.replace(targets, most_weights=max(sizes, default=1))
 
-    def outcomes(self, targets: Targets, output: Output) -> tuple[Outcomes, Evidence]:
+    def outcomes(self, targets: Targets, output: Any) -> tuple[Outcomes, Evidence]:
+        """`output` is in whatever form the head's prediction takes."""
         prediction, has_several = self.prediction, targets.positions.max() > 1
         if self.id_map is not None:
             targets = targets.renumbered(self.id_map)

@@ -16,12 +16,13 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.score.heads import Head
 from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource
 from tfx_bridge.evaluation.score.inputs.predictors import Output, Predictor
+from tfx_bridge.evaluation.score.last_layer.deferred import Deferred
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
+from tfx_bridge.evaluation.score.predictions.streamed import ALL_SCORES
 from tfx_bridge.evaluation.score.scored_rows import Scored, ScoredRows
 from tfx_bridge.evaluation.score.slicing import Coded, Slicer, Slices
 from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.labels.lists import densify
-from tfx_bridge.metrics import Need
 from tfx_bridge.metrics.outcomes import Outcomes
 
 # Dense scores are also copied: without their padding, as probabilities, and for each slice.
@@ -64,9 +65,7 @@ class Scorer:
     @functools.cached_property
     def keeps_scores(self) -> bool:
         heads = (head for model in self.models for head in model.heads)
-        return any(
-            head.prediction.needs & (Need.SCORES | Need.LOGITS | Need.ORDER) for head in heads
-        )
+        return any(head.prediction.needs & ALL_SCORES for head in heads)
 
     def score(
         self, records: Sequence[bytes], extracted: Extracted | None = None
@@ -160,10 +159,11 @@ class _Run:
         outputs = self.model.predictor.predict({k: v[rows] for k, v in self._inputs.items()})
         # Later rows may be longer than these, up to the block's longest label.
         longest = max(math.prod(each.shape) if each.is_ragged else 0 for each in self._targets)
+        held = [each.states if isinstance(each, Deferred) else each for each in outputs.values()]
         row_bytes = sum(
             _item_bytes(output)
             * max(math.prod(output.shape[1:]), longest * math.prod(output.shape[2:][-1:]))
-            for output in outputs.values()
+            for output in held
         )
         self.row_bytes = max(self.row_bytes, row_bytes, 1)
         for head, targets in zip(self.model.heads, self._targets, strict=True):
@@ -185,6 +185,8 @@ class _Run:
 
 def _item_bytes(output: Output) -> int:
     """An array only points to its strings."""
+    if isinstance(output, tf.Tensor) and output.dtype.is_floating:
+        return output.dtype.size
     first = np.asarray(output[:1] if len(output.shape) else output)
     strings = first.flat if first.dtype == object else ()
     return first.itemsize + max(map(sys.getsizeof, strings), default=0)

@@ -104,7 +104,7 @@ def read_graph(function: Any) -> GraphFacts:
         for name, output in outputs.items()
         if isinstance(output, tf.Tensor)
     }
-    return GraphFacts(parsing, endings, _footprint(node for node, _ in every_node))
+    return GraphFacts(parsing, endings, footprint_of(node for node, _ in every_node))
 
 
 def functions_in(attribute: Any) -> list[str]:
@@ -160,11 +160,13 @@ def _ending(
     return Ending.LINEAR if adds_bias or node.op in _LINEAR else Ending.UNKNOWN
 
 
-def _footprint(nodes: Iterator[Any]) -> Footprint:
+def footprint_of(nodes: Iterator[Any]) -> Footprint:
     largest, is_estimate = [0, 0, 0], False
     for node in nodes:
         is_estimate |= node.op == "XlaCallModule"
-        for shape in node.attr["_output_shapes"].list.shape:
+        for shape in (
+            node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ()
+        ):
             sizes = [dim.size for dim in shape.dim]
             is_estimate |= shape.unknown_rank or sizes.count(-1) > 1
             # One unknown axis is the batch's, but a lookup may have joined the rows' tokens in it.

@@ -1,5 +1,6 @@
 """Where a model's scores come from: its signature, or features of the examples."""
 
+import abc
 import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any, Protocol, TypeAlias
@@ -12,6 +13,7 @@ from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureS
 from tfx_bridge.evaluation.score.inputs.graph_facts import Footprint
 from tfx_bridge.evaluation.score.inputs.saved_model import Signature
 from tfx_bridge.evaluation.score.inputs.transform_graph import typed_names
+from tfx_bridge.evaluation.score.last_layer.deferred import Deferred
 from tfx_bridge.examples.example_format import ExampleFormat, TypedName, Values
 from tfx_bridge.examples.tf_example import TFExample
 from tfx_bridge.labels.lists import densify
@@ -35,7 +37,7 @@ class Predictor(Protocol):
     def inputs(self, features: Features) -> Mapping[str, Any]:
         """Returns values with one row for each example. A step's ragged rows are equally long."""
 
-    def predict(self, inputs: Mapping[str, Any]) -> dict[str, Output]:
+    def predict(self, inputs: Mapping[str, Any]) -> dict[str, Output | Deferred]:
         """Returns each output for one step."""
 
 
@@ -49,7 +51,7 @@ class StoredPredictions:
     def inputs(self, features: Features) -> Mapping[str, Any]:
         return {key: features.by_row(key, features.for_labels) for key in self.features}
 
-    def predict(self, inputs: Mapping[str, Any]) -> dict[str, Output]:
+    def predict(self, inputs: Mapping[str, Any]) -> dict[str, Output | Deferred]:
         outputs = {key: _as_output(value) for key, value in inputs.items()}
         for key in (key for key, output in outputs.items() if 0 in output.shape):
             raise BridgeError(f"Some row has no prediction {key!r}. Add it, or leave the row out.")
@@ -57,25 +59,35 @@ class StoredPredictions:
 
 
 @dataclasses.dataclass(frozen=True)
-class _SignaturePredictor:
+class SignaturePredictor(abc.ABC):
     signature: Signature
 
     @property
     def footprint(self) -> Footprint:
-        return self.signature.facts.footprint
+        return self.signature.footprint
 
     @property
     def batch_size(self) -> int | None:
         return self.signature.batch_size
 
-    def predict(self, inputs: Mapping[str, Any]) -> dict[str, Output]:
+    @property
+    @abc.abstractmethod
+    def features(self) -> Collection[str]: ...
+
+    @abc.abstractmethod
+    def inputs(self, features: Features) -> Mapping[str, Any]: ...
+
+    def fitted(self, inputs: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         ragged = {k: v for k, v in inputs.items() if isinstance(v, tf.RaggedTensor)}
-        inputs = {**inputs, **{k: self.signature.fit_input(k, v) for k, v in ragged.items()}}
-        return {name: _as_output(output) for name, output in self.signature.call(inputs).items()}
+        return {**inputs, **{k: self.signature.fit_input(k, v) for k, v in ragged.items()}}
+
+    def predict(self, inputs: Mapping[str, Any]) -> dict[str, Output | Deferred]:
+        outputs = self.signature.call(self.fitted(inputs))
+        return {name: _as_output(output) for name, output in outputs.items()}
 
 
 @dataclasses.dataclass(frozen=True)
-class _FedWithExamples(_SignaturePredictor):
+class _FedWithExamples(SignaturePredictor):
     """Passes the records on, or new ones that hold the transformed features `rewritten`.
 
     For a model that parses Examples, `flattened` is the format whose feature lists are joined.
@@ -100,7 +112,7 @@ class _FedWithExamples(_SignaturePredictor):
 
 
 @dataclasses.dataclass(frozen=True)
-class _FedWithTensors(_SignaturePredictor):
+class _FedWithTensors(SignaturePredictor):
     sources: Mapping[str, str]
 
     @property
@@ -175,8 +187,10 @@ def _wrong_examples(signature: Signature, source: FeatureSource, problem: str) -
     )
 
 
-def _as_output(output: Any) -> Output:
-    if isinstance(output, tf.Tensor) and output.dtype == tf.string:
+def _as_output(output: Any) -> Output | Deferred:
+    if isinstance(output, Deferred) or (
+        isinstance(output, tf.Tensor) and output.dtype == tf.string
+    ):
         return output
     if isinstance(output, tf.Tensor | np.ndarray):
         return np.asarray(output)  # Unlike Tensor.numpy(), this does not copy.

@@ -52,24 +52,28 @@ class Signature:
 
     @property
     def input_specs(self) -> dict[str, tf.TensorSpec]:
-        return dict(self._function.structured_input_signature[1])
+        return dict(self.function.structured_input_signature[1])
 
     @property
     def output_shapes(self) -> dict[str, tf.TensorShape]:
-        return {name: output.shape for name, output in self._function.structured_outputs.items()}
+        return {name: output.shape for name, output in self.function.structured_outputs.items()}
 
     @property
     def output_specs(self) -> dict[str, tf.TensorSpec]:
-        outputs = self._function.structured_outputs
+        outputs = self.function.structured_outputs
         return {name: tf.TensorSpec(each.shape, each.dtype) for name, each in outputs.items()}
 
     @functools.cached_property
     def facts(self) -> graph_facts.GraphFacts:
-        return graph_facts.read_graph(self._function)
+        return graph_facts.read_graph(self.function)
 
     @property
     def parsing(self) -> graph_facts.Parsing:
         return self.facts.parsing
+
+    @property
+    def footprint(self) -> graph_facts.Footprint:
+        return self.facts.footprint
 
     @functools.cached_property
     def batch_size(self) -> int | None:
@@ -150,15 +154,18 @@ class Signature:
 
     def _call(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
         try:
-            return self._function(**inputs)
+            return self._run(inputs)
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, TypeError) as error:
             raise BridgeError(
                 f"Signature {self.name!r} of {self.model.path} failed on these examples: "
                 f"{brief_message(error)} Check that they are the kind it was exported for."
             ) from None
 
+    def _run(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        return self.function(**inputs)
+
     @property
-    def _function(self) -> Any:
+    def function(self) -> Any:
         return self.model.functions[self.name]
 
 

@@ -16,7 +16,7 @@ from tfx_bridge.evaluation.score.predictions.scores import Scores
 from tfx_bridge.metrics.outcomes import Need
 
 # These are wrong for other scores, whatever the label says.
-_EXACT = Need.LOSS | Need.UNIFORM_LOSS | Need.CONFIDENCE | Need.LOGITS
+EXACT = Need.LOSS | Need.UNIFORM_LOSS | Need.CONFIDENCE | Need.LOGITS
 _EPSILON = 1e-7
 
 
@@ -42,7 +42,7 @@ class Probabilities(Scores):
         return columns, evidence
 
     def _is_checked(self, values_matter: bool) -> bool:
-        return bool(self.needs & _EXACT) or (values_matter and self.label.from_logits is not False)
+        return bool(self.needs & EXACT) or (values_matter and self.label.from_logits is not False)
 
     def _check_distributions(
         self, output: np.ndarray, positions: np.ndarray, totals: np.ndarray

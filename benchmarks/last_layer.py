@@ -1,0 +1,122 @@
+"""What an added sequence costs, beside the forward pass, the last layer's arithmetic and stock."""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from benchmarks import evaluator_cases as cases, evaluator_workloads as workloads
+from benchmarks.harness import measure, peak_gib, print_table
+
+WORK: dict[str, dict[str, Any]] = {
+    "half_padded": {"softmax": False, "padding": 0.5},
+    "softmax": {"softmax": True, "padding": 0},
+    "logits": {"softmax": False, "padding": 0},
+    "uncut_softmax": {"softmax": True, "padding": 0, "temperature": 1.1},
+    "uncut_logits": {"softmax": False, "padding": 0, "temperature": 1.1},
+    "transformer": {"softmax": False, "padding": 0.5, "transformer": True},
+}
+_FEW, _MANY, _FEW_FOR_STOCK = 128, 2176, 32
+_BATCH_SIZES = (1, 2, 3, 4, 8, 16, 32, 64)
+_MORE_METRICS = ["Perplexity", "MacroF1"]
+_HUGE = {"depth": 250_000, "length": 512, "softmax": False, "padding": 0}
+
+
+def best_batch_size(folder: str) -> Callable[[], int]:
+    def seconds(batch_size: int) -> float:
+        run = cases.forward_pass(folder, _FEW, batch_size)
+        start = time.perf_counter()
+        run()
+        return time.perf_counter() - start
+
+    return lambda: min(_BATCH_SIZES, key=lambda size: min(seconds(size), seconds(size)))
+
+
+def arithmetic() -> Callable[[], float]:
+    """Seconds for a row's multiplications and additions, at the best rate of a large product."""
+    square = np.random.default_rng(0).normal(size=(2048, 2048)).astype("f4")
+
+    def seconds() -> float:
+        start = time.perf_counter()
+        square @ square
+        return time.perf_counter() - start
+
+    share = workloads.LENGTH * workloads.UNITS * workloads.DEPTH / 2048**3
+    return lambda: share * min(seconds() for _ in range(10))
+
+
+def loaded(folder: str) -> Callable[[], float]:
+    import tensorflow as tf
+
+    import tfx_bridge.executors.evaluator  # noqa: F401
+
+    model = tf.saved_model.load(f"{folder}/model/Format-Serving")
+    return lambda: model and peak_gib()
+
+
+def added_row(folder: str, name: str, runs: int, with_stock: bool) -> list[Any]:
+    work = WORK[name]
+    measure(workloads.make_sequences, folder=folder, sizes=[_FEW_FOR_STOCK, _FEW, _MANY], **work)
+    batch_size = measure(best_batch_size, folder=folder).result
+    label = {"ignore_id": 0, "from_logits": not work["softmax"], "more_metrics": _MORE_METRICS}
+    rows = []
+    for _ in range(runs):
+        few, many = (measure(cases.ours, folder=folder, size=n, **label) for n in (_FEW, _MANY))
+        forward = measure(cases.forward_pass, folder=folder, size=_MANY, batch_size=batch_size)
+        ours, floor = (many.seconds - few.seconds) / (_MANY - _FEW), forward.seconds / _MANY
+        least = measure(arithmetic).result * (1 - work["padding"])
+        rows.append([1e3 * floor, least / floor, ours / floor, many.peak_gib])
+    floor, *others = map(statistics.median, zip(*rows, strict=True))
+    stock = _stock(folder, work, few.result) / floor if with_stock else ""
+    return [name, batch_size, floor, *others, stock]
+
+
+def _stock(folder: str, work: dict[str, Any], ours: dict[str, list[float]]) -> float:
+    """Returns the milliseconds of an added row. Stock has no perplexity or macro F1 to compute."""
+    spec = {"label_key": "label", "example_weight_key": "mask", "from_logits": not work["softmax"]}
+    fewer, few = (
+        measure(cases.stock, folder=folder, size=size, sparse=True, most_rows=16, **spec)
+        for size in (_FEW_FOR_STOCK, _FEW)
+    )
+    for key, values in few.result.items():
+        np.testing.assert_allclose(ours[key][: len(values)], values, 1e-5, 1e-5, err_msg=key)
+    return 1e3 * (few.seconds - fewer.seconds) / (_FEW - _FEW_FOR_STOCK)
+
+
+def memory(folder: str, size: int = 96) -> None:
+    measure(workloads.make_sequences, folder=folder, sizes=[size], **_HUGE)
+    floor = measure(loaded, folder=folder).peak_gib
+    label = {"ignore_id": 0, "from_logits": True, "more_metrics": _MORE_METRICS}
+    runs = {
+        "Forward pass, one row at a time": measure(
+            cases.forward_pass, folder=folder, size=size, batch_size=1
+        ),
+        "Ours": measure(cases.ours, folder=folder, size=size, **label),
+    }
+    print(f"{size} rows x 512 tokens x 250,000 classes. TFX and the model take {floor:.2f} GiB.\n")
+    rows = [[n, r.seconds, r.peak_gib, round(1024 * (r.peak_gib - floor))] for n, r in runs.items()]
+    print_table(["Case", "Seconds", "Peak GiB", "MiB more"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=[*WORK, "memory"], default=[*WORK, "memory"])
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--stock", action=argparse.BooleanOptionalAction, default=True)
+    options, rows = parser.parse_args(), []
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as folder:
+            if name == "memory":
+                memory(folder)
+            else:
+                rows.append(added_row(folder, name, options.runs, options.stock))
+    costs = ["Arithmetic, x forward", "Ours, x forward", "Our peak GiB", "Stock, x forward"]
+    print_table(["Work", "Best batch", "Forward, ms a row", *costs], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -12,7 +12,7 @@ METRICS = ("CategoricalAccuracy", "CategoricalCrossentropy", "TopKCategoricalAcc
 
 def forward_pass(folder: str, size: int, batch_size: int) -> Callable[[], None]:
     """The floor: reading the records and running the model, which is already loaded and warm."""
-    serve, batches = _model_and_batches(folder, size, batch_size)
+    serve, batches = signature_in(folder), batches_of(folder, size, batch_size)
     serve(next(iter(batches)))
 
     def run() -> None:
@@ -27,7 +27,7 @@ def keras_metrics(folder: str, size: int) -> Callable[[], dict[str, list[float]]
     import keras
     import tensorflow as tf
 
-    serve, batches = _model_and_batches(folder, size, 16)
+    serve, batches = signature_in(folder), batches_of(folder, size, 16)
     metrics = [getattr(keras.metrics, name)() for name in METRICS]
 
     @tf.function
@@ -135,11 +135,15 @@ def whole_executor(
     return run
 
 
-def _model_and_batches(folder: str, size: int, batch_size: int) -> tuple[Any, Any]:
+def signature_in(folder: str) -> Callable[[Any], Any]:
     import tensorflow as tf
 
     model = tf.saved_model.load(f"{folder}/model/Format-Serving")
-    records = tf.data.TFRecordDataset(
-        f"{examples_uri(folder, size)}/Split-eval/examples.gz", "GZIP"
-    )
-    return lambda batch: model.signatures["serving_default"](batch), records.batch(batch_size)
+    return lambda batch: model.signatures["serving_default"](batch)
+
+
+def batches_of(folder: str, size: int, batch_size: int) -> Any:
+    import tensorflow as tf
+
+    path = f"{examples_uri(folder, size)}/Split-eval/examples.gz"
+    return tf.data.TFRecordDataset(path, "GZIP").batch(batch_size)

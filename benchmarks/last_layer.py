@@ -18,22 +18,36 @@ WORK: dict[str, dict[str, Any]] = {
     "logits": {"softmax": False, "padding": 0},
     "uncut_softmax": {"softmax": True, "padding": 0, "temperature": 1.1},
     "uncut_logits": {"softmax": False, "padding": 0, "temperature": 1.1},
+    "uncut_half_padded": {"softmax": False, "padding": 0.5, "temperature": 1.1},
     "transformer": {"softmax": False, "padding": 0.5, "transformer": True},
 }
 _FEW, _MANY, _FEW_FOR_STOCK = 128, 2176, 32
-_BATCH_SIZES = (1, 2, 3, 4, 8, 16, 32, 64)
+_BATCH_SIZES = (32, 16, 8, 4, 3, 2, 1)
 _MORE_METRICS = ["Perplexity", "MacroF1"]
 _HUGE = {"depth": 250_000, "length": 512, "softmax": False, "padding": 0}
 
 
-def best_batch_size(folder: str) -> Callable[[], int]:
-    def seconds(batch_size: int) -> float:
-        run = cases.forward_pass(folder, _FEW, batch_size)
-        start = time.perf_counter()
-        run()
-        return time.perf_counter() - start
+def fastest_forward_pass(folder: str) -> Callable[[], tuple[int, float]]:
+    """Returns the best batch size, and a row's seconds at it.
 
-    return lambda: min(_BATCH_SIZES, key=lambda size: min(seconds(size), seconds(size)))
+    A pass can take twice as long when glibc gives its buffers back, so two sizes are tried again.
+    """
+    serve = cases.signature_in(folder)
+
+    def seconds(batch_size: int) -> float:
+        batches = list(cases.batches_of(folder, _FEW, batch_size))
+        start = time.perf_counter()
+        for batch in batches:
+            serve(batch)
+        return (time.perf_counter() - start) / _FEW
+
+    def run() -> tuple[int, float]:
+        seconds(1)
+        best = sorted(_BATCH_SIZES, key=seconds)[:2]
+        timed = {size: statistics.median(seconds(size) for _ in range(3)) for size in best}
+        return min(timed.items(), key=lambda each: each[1])
+
+    return run
 
 
 def arithmetic() -> Callable[[], float]:
@@ -51,6 +65,7 @@ def arithmetic() -> Callable[[], float]:
 
 def loaded(folder: str) -> Callable[[], float]:
     import tensorflow as tf
+    import tfx.v1  # noqa: F401
 
     import tfx_bridge.executors.evaluator  # noqa: F401
 
@@ -61,16 +76,15 @@ def loaded(folder: str) -> Callable[[], float]:
 def added_row(folder: str, name: str, runs: int, with_stock: bool) -> list[Any]:
     work = WORK[name]
     measure(workloads.make_sequences, folder=folder, sizes=[_FEW_FOR_STOCK, _FEW, _MANY], **work)
-    batch_size = measure(best_batch_size, folder=folder).result
     label = {"ignore_id": 0, "from_logits": not work["softmax"], "more_metrics": _MORE_METRICS}
     rows = []
     for _ in range(runs):
         few, many = (measure(cases.ours, folder=folder, size=n, **label) for n in (_FEW, _MANY))
-        forward = measure(cases.forward_pass, folder=folder, size=_MANY, batch_size=batch_size)
-        ours, floor = (many.seconds - few.seconds) / (_MANY - _FEW), forward.seconds / _MANY
+        batch_size, floor = measure(fastest_forward_pass, folder=folder).result
+        ours = (many.seconds - few.seconds) / (_MANY - _FEW)
         least = measure(arithmetic).result * (1 - work["padding"])
-        rows.append([1e3 * floor, least / floor, ours / floor, many.peak_gib])
-    floor, *others = map(statistics.median, zip(*rows, strict=True))
+        rows.append([batch_size, 1e3 * floor, least / floor, ours / floor, many.peak_gib])
+    batch_size, floor, *others = map(statistics.median, zip(*rows, strict=True))
     stock = _stock(folder, work, few.result) / floor if with_stock else ""
     return [name, batch_size, floor, *others, stock]
 

@@ -75,6 +75,7 @@ def test_ids_are_scored_by_name_from_a_renamed_input(plain, capfd, tmp_path):
         capfd,
         *plain.arguments,
         *("--model", tmp_path / "model", "--input", "scores=x", "--output", tmp_path / "out"),
+        "--no-cut-last-layer",
         *("--label", "region", "--class-names", "north", "south", "--prediction", "ids"),
     )
     assert result["metrics"]["categorical_accuracy"] == 0.4

@@ -68,14 +68,12 @@ def reduce_scores(
     return Reduced(with_labels(columns, labels, needs), total)
 
 
-def exp_in_place(logits: np.ndarray, leader: np.ndarray) -> np.ndarray:
-    """Returns each row's sum of `exp(logit - highest)`, given the column of the highest."""
-    index = np.arange(len(logits))
-    peak = logits[index, leader]
-    if (is_far := np.abs(peak) > _SAFE_LOGIT).any():
-        logits -= np.where(is_far, peak, 0)[:, None]
-    np.exp(logits, out=logits)
-    return (logits @ np.ones(logits.shape[1], logits.dtype)) / logits[index, leader].astype(float)
+def exp_total(logits: np.ndarray, peak: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Returns each row's sum of `exp(logit - peak)`."""
+    shift = np.where(np.abs(peak) > _SAFE_LOGIT, peak, 0)
+    if shift.any():
+        logits = np.subtract(logits, shift[:, None], out=out)
+    return np.exp(logits, out=out).sum(axis=1) / np.exp(peak - shift).astype(float)
 
 
 def clipped_loss(probabilities: np.ndarray) -> np.ndarray:
@@ -96,11 +94,7 @@ def _reduce_chunk(
     index = np.arange(len(scores))
     predicted = scores.argmax(axis=1)
     best = scores[index, predicted]
-    if from_logits:
-        shifted = scores - best[:, None]
-        total = np.exp(shifted, out=shifted).sum(axis=1)
-    else:
-        total = scores.sum(axis=1)
+    total = exp_total(scores, best) if from_logits else scores.sum(axis=1)
     columns = {Need.PREDICTED: predicted}
 
     true = scores[index, labels][:, None]

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
 import tf_keras
+from tfx import v1 as tfx
 
 from tests.evaluation import support, without_beam
 from tests.evaluation.last_layer.both_ways import (
@@ -13,12 +14,14 @@ from tests.evaluation.last_layer.both_ways import (
     LENGTH,
     METRICS,
     UNITS,
+    assert_alike,
     both_ways,
     examples_in,
     ids_in,
     is_cut,
     weights,
 )
+from tfx_bridge.components import Evaluator
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.plan import last_layers
 from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel, Signature
@@ -98,6 +101,7 @@ OTHERS = {
     "permuted_classes": (lambda h: tf.gather(h @ W, np.arange(DEPTH)[::-1], axis=-1), "GatherV2"),
     "rounded": (lambda h: tf.cast(tf.cast(h @ W, tf.float16), tf.float32), "Cast"),
     "asserted": (_checked, "a check in the model"),
+    "compiled": (tf.function(lambda h: h @ W, jit_compile=True, autograph=False), "Call"),
     "stateful": (lambda h: h @ W + B.assign_add(0 * B), "changes its own state"),
 }
 
@@ -143,6 +147,7 @@ KERAS = {
 }
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize("version", KERAS)
 def test_a_keras_export_is_cut(tmp_path, version):
     KERAS[version][0].utils.set_random_seed(0)
@@ -155,6 +160,35 @@ def test_a_keras_export_is_cut(tmp_path, version):
         properties={"input_features": f'{{"{name}": "ids"}}'},
     )
     assert is_cut(message), message
+
+
+def test_a_model_from_a_tensorflow_1_session_is_cut(tmp_path):
+    kernel, embedding = W.numpy(), E.numpy()
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        examples = tf.compat.v1.placeholder(tf.string, [None])
+        hidden = tf.gather(tf.compat.v1.Variable(embedding), ids_in(examples))
+        scores = tf.nn.softmax(hidden @ tf.compat.v1.Variable(kernel))
+        session.run(tf.compat.v1.global_variables_initializer())
+        path = str(tmp_path / "Format-Serving")
+        tf.compat.v1.saved_model.simple_save(session, path, {"x": examples}, {"scores": scores})
+    (message,) = both_ways(tmp_path, support.artifact(support.TYPES.Model, tmp_path))
+    assert is_cut(message), message
+
+
+def test_a_cut_survives_the_way_to_a_worker_and_can_be_turned_off(tmp_path, caplog):
+    caplog.set_level("INFO", "tfx_bridge.evaluation")
+    inputs = {"model": model_of(tmp_path, PROJECTIONS["tied"]), "examples": examples_in(tmp_path)}
+    label = LabelTransform("label", depth=DEPTH, ignore_id=0, from_logits=True)
+    config, channel = support.config(*METRICS), tfx.dsl.Channel(type=support.TYPES.Examples)
+    on_beam = support.evaluate(tmp_path, config, label, **inputs)
+    assert is_cut(caplog.text)
+    off = Evaluator(channel, eval_config=config, label_transform=label, cut_last_layer=False)
+    properties = {"cut_last_layer": off.exec_properties["cut_last_layer"]}
+    whole = without_beam.evaluate(tmp_path, config, label, properties=properties, **inputs)
+    assert "because cut_last_layer is off" in caplog.text
+    assert_alike(on_beam.slices(), whole.slices())
+    with pytest.raises(BridgeError, match="must be True or False"):
+        Evaluator(channel, eval_config=config, label_transform=label, cut_last_layer="no")
 
 
 def test_a_model_behind_a_transform_layer_with_a_class_name_output(tmp_path):

@@ -28,12 +28,14 @@ PLACES = ("tiles", "device", "device_uncut")
 
 
 def draw(seed):
-    """Small whole numbers, so that every sum is exact and many tie."""
+    """Numbers with few digits, so that every sum is exact."""
     random = np.random.default_rng(seed)
     count, units, depth = random.integers([1, 1, 2], [300, 6, 400])
     states = random.integers(-2, 3, (count, units)) * random.choice([0, 0.25, 1, 16], (count, 1))
     kernel, bias = random.integers(-2, 3, (units, depth)), random.integers(-2, 3, depth) * 1.0
     bias += random.choice([0, 0, -200, 200])
+    # Ties are settled on whole scores, so in most draws only some classes have one.
+    bias += random.permutation(depth) / 512 * (random.random(depth) < random.choice([0, 0.9, 1]))
     bias[: random.integers(depth) * (seed % 3 == 0)] = -np.inf
     bias[:-1][random.random(depth - 1) < 0.2 * (seed % 2)] = -np.inf
     positions = np.flatnonzero(random.random(count) < random.choice([0.02, 0.5, 1]))
@@ -70,9 +72,12 @@ def test_streaming_changes_no_column(monkeypatch, kind, place):
     for name, size in {"_SPAN": 96, "_TILE_POSITIONS": 32, "_TILE_CLASSES": 64}.items():
         monkeypatch.setattr(tiles, name, size)
     monkeypatch.setattr(deferred, "_SCORES_AT_ONCE", 20_000)
+    made, scores = [], Deferred.scores
+    monkeypatch.setattr(Deferred, "scores", lambda *a: made.append(len(a[1])) or scores(*a))
     for seed in range(30):
-        needs = Need.ONE_CLASS if seed == 1 else Need.LOSS if seed == 2 else NEEDS
+        needs = (NEEDS, Need.OUTSCORED_BY, Need.LOSS, NEEDS, Need.ONE_CLASS)[seed % 5]
         assert_same(*both(kind, place, monkeypatch, *draw(seed), needs, axis=seed % 4 // 2))
+    assert sum(made) < 0.8 * sum(len(draw(seed)[3]) for seed in range(30))
 
 
 def test_copies_of_a_class_tie_and_no_label_outranks_itself():

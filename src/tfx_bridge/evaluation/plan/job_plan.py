@@ -17,7 +17,8 @@ from tfx_bridge.evaluation.plan.metrics.rewriting import MetricPlan, plan_metric
 from tfx_bridge.evaluation.plan.model_plan import ModelPlanner, PlannedModel
 from tfx_bridge.evaluation.score import slicing
 from tfx_bridge.evaluation.score.predictions.logits import Logits, LogitsBesideProbabilities
-from tfx_bridge.evaluation.score.scorer import MOST_POSITIONS, Model, Scorer
+from tfx_bridge.evaluation.score.runs import Model
+from tfx_bridge.evaluation.score.scorer import MOST_POSITIONS, Scorer
 
 # The most that TFMA itself would give a model at once.
 _MOST_EXTRACTED_ROWS = 1000

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import tensorflow as tf
 
-from tfx_bridge.errors import BridgeError, brief_message
+from tfx_bridge.errors import brief_message
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.plan.model_plan import PlannedModel
 from tfx_bridge.evaluation.score.heads import Head
@@ -14,7 +14,7 @@ from tfx_bridge.evaluation.score.inputs.predictors import SignaturePredictor
 from tfx_bridge.evaluation.score.last_layer.cut_signature import CutSignature
 from tfx_bridge.evaluation.score.last_layer.proof import CannotCut
 from tfx_bridge.evaluation.score.predictions.streamed import ALL_SCORES, Streamed
-from tfx_bridge.evaluation.score.scorer import Model
+from tfx_bridge.evaluation.score.runs import Model
 
 _LOG = logging.getLogger("tfx_bridge.evaluation")
 # With fewer, the last layer costs too little for cutting it to pay.
@@ -79,8 +79,8 @@ def _cut(
         reasons = signature.cut.reasons
         if signature.cut.layers:
             _check(signature, predictor, planned, job.max_batch_bytes)
-    # If it is the model that fails, it does so again in the run, and that is reported.
-    except (CannotCut, BridgeError, tf.errors.OpError, ValueError) as error:
+    # No graph may fail for being cut. A model that fails by itself does so again in the run.
+    except Exception as error:
         reason = (
             str(error) if isinstance(error, CannotCut) else f"that failed: {brief_message(error)}"
         )

@@ -22,7 +22,7 @@ from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel, Signature
 from tfx_bridge.evaluation.score.inputs.scaling import find_scaling
 from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph
 from tfx_bridge.evaluation.score.predictions import prediction_for
-from tfx_bridge.evaluation.score.scorer import Model
+from tfx_bridge.evaluation.score.runs import Model
 from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
 

@@ -3,27 +3,19 @@
 import collections
 import dataclasses
 import functools
-import math
-import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 import tensorflow_model_analysis as tfma
 
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.score.heads import Head
-from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource
-from tfx_bridge.evaluation.score.inputs.predictors import Output, Predictor
-from tfx_bridge.evaluation.score.last_layer.deferred import Deferred
-from tfx_bridge.evaluation.score.predictions.evidence import Evidence
+from tfx_bridge.evaluation.score.inputs.feature_source import Features
 from tfx_bridge.evaluation.score.predictions.streamed import ALL_SCORES
+from tfx_bridge.evaluation.score.runs import Call, Extracted, Model, Run, one_ahead
 from tfx_bridge.evaluation.score.scored_rows import Scored, ScoredRows
 from tfx_bridge.evaluation.score.slicing import Coded, Slicer, Slices
-from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.labels.lists import densify
-from tfx_bridge.metrics.outcomes import Outcomes
 
 # Dense scores are also copied: without their padding, as probabilities, and for each slice.
 _DENSE_COPIES = 4
@@ -32,24 +24,6 @@ TALLY_COPIES = 16
 # A position's labels and outcomes take about 100 bytes.
 MOST_POSITIONS = 2**16
 _COMPUTED = tfma.constants.TRANSFORMED_FEATURES_KEY
-
-
-@dataclasses.dataclass(frozen=True)
-class Model:
-    name: str
-    is_baseline: bool
-    source: FeatureSource
-    predictor: Predictor
-    heads: Sequence[Head]
-
-
-@dataclasses.dataclass(frozen=True)
-class Extracted:
-    """What TFMA's extractors found for a block, when it is they that run the models."""
-
-    scores: dict[str, dict[str, np.ndarray]]  # By model name, then output.
-    weights: dict[tuple[str, str], np.ndarray]  # By model name and head name.
-    rows: Sequence[dict[str, Any]]  # Each row's own extracts.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,35 +67,45 @@ class Scorer:
         held_rows = max(1, MOST_POSITIONS // max(run.positions for run in runs))
         most_rows = min(held_rows, self._rows_a_call(max(map(len, records))))
         parts: list[ScoredRows] = []
-        first = start = 0
-        while start < len(records):
-            end = int(ends[np.searchsorted(ends, start, "right")])
-            rows = slice(start, min(start + self._step_rows(runs, most_rows), end))
-            parts.append(_step(runs, rows, row_extracts[rows]))
-            start = rows.stop
-            held_bytes = (start - first) * sum(run.row_bytes for run in runs) * self.keeps_scores
-            is_full = (
-                start - first >= held_rows or held_bytes * TALLY_COPIES >= self.max_batch_bytes
-            )
-            if is_full or start == len(records):
-                slices = self.slicer.slices(columns, range(first, start))
+        first = held_bytes = 0
+        for call in one_ahead(self._calls(runs, ends, most_rows), self.max_batch_bytes):
+            if call.run is runs[0]:
+                parts.append(
+                    ScoredRows({run.model.name: {} for run in runs}, row_extracts[call.rows])
+                )
+            for name, outcomes, evidence in call.run.outcomes(call):
+                parts[-1].outcomes[call.run.model.name][name] = outcomes
+                parts[-1].evidence[call.run.model.name, name] = evidence
+            stop, held_bytes = call.rows.stop, held_bytes + call.nbytes * self.keeps_scores
+            is_full = stop - first >= held_rows or held_bytes * TALLY_COPIES >= self.max_batch_bytes
+            if call.run is runs[-1] and (is_full or stop == len(records)):
+                slices = self.slicer.slices(columns, range(first, stop))
                 if extracted:
-                    slices = _with_extracted_slices(slices, extracted.rows[first:start])
-                own = {name: column[first:start] for name, column in for_queries.items()}
+                    slices = _with_extracted_slices(slices, extracted.rows[first:stop])
+                own = {name: column[first:stop] for name, column in for_queries.items()}
                 batch = dataclasses.replace(ScoredRows.concatenate(parts), features=own)
-                yield Scored(batch, slices, order[first:start])
-                parts, first = [], start
+                yield Scored(batch, slices, order[first:stop])
+                parts, first, held_bytes = [], stop, 0
 
-    def _runs(self, records: Sequence[bytes], extracted: Extracted | None) -> list["_Run"]:
+    def _runs(self, records: Sequence[bytes], extracted: Extracted | None) -> list[Run]:
         sources = {id(model.source): model.source for model in self.models}
         features = {key: source.read(records) for key, source in sources.items()}
-        return [_Run(model, features[id(model.source)], extracted) for model in self.models]
+        return [Run(model, features[id(model.source)], extracted) for model in self.models]
+
+    def _calls(self, runs: Sequence[Run], ends: np.ndarray, most_rows: int) -> Iterator[Call]:
+        """No step reaches past one of `ends`."""
+        start = 0
+        for end in ends.tolist():
+            while start < end:
+                rows = slice(start, min(start + self._step_rows(runs, most_rows), end))
+                yield from (run.call(rows) for run in runs)
+                start = rows.stop
 
     def _rows_a_call(self, record_bytes: int) -> int:
         footprints = (model.predictor.footprint for model in self.models)
         return min(each.rows_within(self.max_batch_bytes, record_bytes) for each in footprints)
 
-    def _step_rows(self, runs: Sequence["_Run"], most: int) -> int:
+    def _step_rows(self, runs: Sequence[Run], most: int) -> int:
         """One row at first: a signature need not declare the shape of its output."""
         sizes, rows = [run.row_bytes for run in runs], 1
         if all(sizes):
@@ -129,76 +113,6 @@ class Scorer:
             rows = min(most, self.max_batch_bytes // row_bytes)
         unit = max(model.predictor.batch_size or 1 for model in self.models)
         return max(1, rows // unit) * unit
-
-
-class _Run:
-    """One model's pass over one block."""
-
-    def __init__(self, model: Model, features: Features, extracted: Extracted | None) -> None:
-        self.model = model
-        self.features = features
-        self.row_bytes = 0
-        self._inputs = (
-            extracted.scores[model.name] if extracted else model.predictor.inputs(features)
-        )
-        weights = extracted.weights if extracted else {}
-        self._targets = [
-            self._read_targets(h, weights.get((model.name, h.name))) for h in model.heads
-        ]
-        self.positions = max(1, *(math.prod(each.shape) for each in self._targets))
-
-    @property
-    def row_shapes(self) -> np.ndarray:
-        """A few numbers for each row, which are equal where its ragged inputs have equal shapes."""
-        ragged = [each for each in self._inputs.values() if isinstance(each, tf.RaggedTensor)]
-        nested = [each.merge_dims(1, -1) for each in ragged if each.shape.rank > 2]
-        lengths = [each.row_lengths() for each in (*ragged, *nested)]
-        return np.array(lengths, int).reshape(-1, len(self.features.records)).T
-
-    def step(self, rows: slice) -> Iterator[tuple[str, Outcomes, Evidence]]:
-        outputs = self.model.predictor.predict({k: v[rows] for k, v in self._inputs.items()})
-        # Later rows may be longer than these, up to the block's longest label.
-        longest = max(math.prod(each.shape) if each.is_ragged else 0 for each in self._targets)
-        held = [each.states if isinstance(each, Deferred) else each for each in outputs.values()]
-        row_bytes = sum(
-            _item_bytes(output)
-            * max(math.prod(output.shape[1:]), longest * math.prod(output.shape[2:][-1:]))
-            for output in held
-        )
-        self.row_bytes = max(self.row_bytes, row_bytes, 1)
-        for head, targets in zip(self.model.heads, self._targets, strict=True):
-            try:
-                yield head.name, *head.outcomes(targets.rows(rows), outputs[head.output])
-            except BridgeError as error:
-                if self.model.is_baseline:
-                    raise BridgeError(f"In the baseline: {error}") from None
-                raise
-
-    def _read_targets(self, head: Head, weights: np.ndarray | None) -> Targets:
-        if weights is not None:
-            unweighted = dataclasses.replace(head, weight_key=None).targets(self.features)
-            return unweighted.with_weights(weights, str(head.weight_key))
-        if head.weight_key is not None and head.weight_key not in self.features.for_labels:
-            raise BridgeError(f"No feature or extractor gives the weight {head.weight_key!r}.")
-        return head.targets(self.features)
-
-
-def _item_bytes(output: Output) -> int:
-    """An array only points to its strings."""
-    if isinstance(output, tf.Tensor) and output.dtype.is_floating:
-        return output.dtype.size
-    first = np.asarray(output[:1] if len(output.shape) else output)
-    strings = first.flat if first.dtype == object else ()
-    return first.itemsize + max(map(sys.getsizeof, strings), default=0)
-
-
-def _step(runs: Sequence[_Run], rows: slice, extracts: Sequence[dict[str, Any]]) -> ScoredRows:
-    scored = ScoredRows({run.model.name: {} for run in runs}, extracts)
-    for run in runs:
-        for name, outcomes, evidence in run.step(rows):
-            scored.outcomes[run.model.name][name] = outcomes
-            scored.evidence[run.model.name, name] = evidence
-    return scored
 
 
 def _query_column(

@@ -12,7 +12,7 @@ from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.plan.job_plan import Plan
 from tfx_bridge.evaluation.plan.outputs import choose_among
 from tfx_bridge.evaluation.score.heads import Head
-from tfx_bridge.evaluation.score.scorer import Extracted, Model
+from tfx_bridge.evaluation.score.runs import Extracted, Model
 
 _FEATURES = (tfma.FEATURES_KEY, tfma.constants.TRANSFORMED_FEATURES_KEY)
 _KEPT = (tfma.INPUT_KEY, tfma.SLICE_KEY_TYPES_KEY, *_FEATURES)

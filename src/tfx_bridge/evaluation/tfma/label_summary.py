@@ -12,8 +12,8 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.score.heads import Head
 from tfx_bridge.evaluation.score.predictions import Ids
 from tfx_bridge.evaluation.score.predictions.evidence import Evidence
+from tfx_bridge.evaluation.score.runs import Model
 from tfx_bridge.evaluation.score.scored_rows import ScoredRows
-from tfx_bridge.evaluation.score.scorer import Model
 from tfx_bridge.metrics import Metric, Need, Outcomes
 from tfx_bridge.metrics.by_class import NO_CLASS
 from tfx_bridge.metrics.counts import MaskedPositions, UnlabelledRows

@@ -1,5 +1,6 @@
 """A signature that gives some of its outputs as `Deferred`, and its check against the real one."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Collection, Mapping
@@ -16,6 +17,7 @@ from tfx_bridge.evaluation.score.last_layer.deferred import Deferred
 from tfx_bridge.evaluation.score.last_layer.proof import CannotCut
 
 _CHECKED_CLASSES = 256
+_TOLERANCE = 1e-4
 
 
 class CutSignature(Signature):
@@ -84,7 +86,8 @@ class _Narrowed(Signature):
 
 
 def _cut(whole: Signature, outputs: Collection[str], wanted: Collection[str]) -> cutting.Cut:
-    return cutting.cut(whole.function, outputs, wanted) if wanted else cutting.Cut({}, {})
+    made = cutting.cut(whole.function, outputs, wanted) if wanted else cutting.Cut({}, {})
+    return dataclasses.replace(made, owner=whole.model)
 
 
 def _agree(given: Deferred, expected: np.ndarray) -> bool:
@@ -95,7 +98,7 @@ def _agree(given: Deferred, expected: np.ndarray) -> bool:
     positions = np.arange(len(expected))
     for cut in given.cuts(len(positions)):
         own, other = given.scores(positions[cut]), expected[cut]
-        scale = 1e-30 if is_softmax else 1e-5 * np.abs(other[np.isfinite(other)]).mean()
-        if not np.allclose(own, other, 1e-4, scale, equal_nan=True):
+        scale = 1e-30 if is_softmax else np.fmin(1, np.abs(other).max(initial=0))
+        if not np.allclose(own, other, _TOLERANCE, _TOLERANCE * scale, equal_nan=True):
             return False
     return True

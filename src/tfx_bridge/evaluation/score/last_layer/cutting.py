@@ -40,6 +40,7 @@ class Cut:
     reasons: dict[str, str]
     function: Callable[..., dict[str, tf.Tensor]] | None = None
     footprint: graph_facts.Footprint | None = None
+    owner: object = None  # Of the variables and tables that `function` uses, which go with it.
 
 
 def cut(

@@ -80,7 +80,8 @@ class Summary(NamedTuple):
         best, true: The highest logit, and the label's. One that is not finite settles nothing.
         total: The sum of `exp(logit - best)` over the classes.
         is_contested: Whether another score is close to the best.
-        above, close: How many classes score clearly higher than the label, and close to it.
+        above, close: How many classes score clearly higher than the label, and close to it. The
+            second is known only as far down the order as is asked for.
     """
 
     predicted: np.ndarray

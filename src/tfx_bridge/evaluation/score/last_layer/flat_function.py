@@ -56,7 +56,7 @@ class FlatFunction:
         self.outputs = {name: tensors[id(t)] for name, t in outputs.items() if id(t) in tensors}
 
     def _write_out(self, definition: Any, arguments: Sequence[str]) -> list[str]:
-        prefix, signature = f"call_{next(self._numbers)}/", definition.signature
+        prefix, signature = f"call{next(self._numbers)}.", definition.signature
         names = (prefix + each.name for each in signature.input_arg)
         self._aliases.update(zip(names, arguments, strict=True))
         for node in map(copy.deepcopy, definition.node_def):

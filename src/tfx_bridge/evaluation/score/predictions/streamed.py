@@ -21,8 +21,8 @@ from tfx_bridge.metrics.outcomes import Columns, Need
 ALL_SCORES = Need.SCORES | Need.LOGITS | Need.ORDER
 # A softmax gives 0 from about -87 down, and may tie logits that are this many last digits apart.
 _LOWEST_LOG_PROBABILITY, _SOFTMAX_ROUNDING = -80, 32
-# Far down the order, close scores are common. A few of them cannot decide a place in the top.
-_TOP_PLACES, _FEW_CLOSE = 1000, 3
+# Further down the order, close scores are common, and they decide no place in a top k.
+_TOP_PLACES = 1000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -71,8 +71,7 @@ class Streamed(Prediction):
         is_rounded = is_clipped or bool(output.layer and output.layer.activation)
         slack = is_rounded * _SOFTMAX_ROUNDING * np.finfo(output.states.dtype.as_numpy_dtype).eps
         if output.layer and not deferred.has_gpu():
-            counts = bool(self.needs & reductions.COUNTS_RIVALS)
-            summary = tiles.summarize(output, positions, label, slack, counts=counts)
+            summary = tiles.summarize(output, positions, label, slack, self._exact_places)
         else:
             are_given = are_probabilities and not output.layer
             summary = on_device.summarize(output, positions, label, slack, are_given=are_given)
@@ -93,6 +92,12 @@ class Streamed(Prediction):
         reads_values = self.needs & (EXACT | Need.UNIT_RANGE)
         is_unknown = self.ending is not Ending.PROBABILITIES
         return isinstance(self.whole, Logits) or (is_unknown and not reads_values)
+
+    @property
+    def _exact_places(self) -> float:
+        if self.needs & reductions.COUNTS_TIES:
+            return np.inf
+        return _TOP_PLACES if Need.OUTSCORED_BY in self.needs else 0
 
     def _are_probabilities(self, output: Deferred, first: Evidence) -> bool:
         if output.layer:
@@ -116,9 +121,8 @@ class Streamed(Prediction):
     def _is_in_doubt(self, summary: Summary, loss: np.ndarray, is_clipped: bool) -> np.ndarray:
         """Finds bad scores, and the ties and near ties that an outcome depends on."""
         in_doubt = ~np.isfinite(loss) | summary.is_contested
-        if self.needs & reductions.COUNTS_RIVALS:
-            is_exact = bool(self.needs & reductions.COUNTS_TIES) | (summary.above < _TOP_PLACES)
-            in_doubt |= summary.close > np.where(is_exact, 0, _FEW_CLOSE)
+        if self._exact_places:
+            in_doubt |= (summary.close > 0) & (summary.above < self._exact_places)
             in_doubt |= is_clipped & (loss > -_LOWEST_LOG_PROBABILITY)
         return in_doubt
 

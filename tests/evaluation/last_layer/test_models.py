@@ -114,6 +114,7 @@ def test_anything_else_runs_whole_and_the_log_says_why(tmp_path, name):
 
 
 def test_a_model_that_disagrees_with_its_cut_runs_whole(tmp_path, caplog):
+    tf.random.set_seed(None)  # With a seed, both would draw the same.
     model = model_of(tmp_path, lambda h: tf.nn.dropout(h, 0.5) @ W)
     label, config = LabelTransform("label", depth=DEPTH, ignore_id=0), support.config(METRICS[0])
     without_beam.evaluate(tmp_path, config, label, model=model, examples=examples_in(tmp_path))

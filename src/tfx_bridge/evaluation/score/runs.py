@@ -1,11 +1,9 @@
 """One model's pass over one block: calling it in steps, and turning its outputs into outcomes."""
 
 import dataclasses
-import functools
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -22,7 +20,6 @@ from tfx_bridge.metrics.outcomes import Outcomes
 
 # A model holds several tensors as large as its hidden states at once.
 _HIDDEN_COPIES = 4
-_LARGEST_REUSED_BYTES = 2**25 - 2**16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,18 +64,15 @@ class Run:
         lengths = [each.row_lengths() for each in (*ragged, *nested)]
         return np.array(lengths, int).reshape(-1, len(self.features.records)).T
 
-    def call(self, rows: slice) -> "Call":
+    def step(self, rows: slice) -> Iterator[tuple[str, Outcomes, Evidence]]:
         outputs = self.model.predictor.predict({k: v[rows] for k, v in self._inputs.items()})
         # Later rows may be longer than these, up to the block's longest label.
         longest = max(math.prod(each.shape) if each.is_ragged else 0 for each in self._targets)
         row_bytes = sum(_row_bytes(output, longest) for output in outputs.values())
         self.row_bytes = max(self.row_bytes, row_bytes, 1)
-        return Call(self, rows, outputs, self.row_bytes * (rows.stop - rows.start))
-
-    def outcomes(self, call: "Call") -> Iterator[tuple[str, Outcomes, Evidence]]:
         for head, targets in zip(self.model.heads, self._targets, strict=True):
             try:
-                yield head.name, *head.outcomes(targets.rows(call.rows), call.outputs[head.output])
+                yield head.name, *head.outcomes(targets.rows(rows), outputs[head.output])
             except BridgeError as error:
                 if self.model.is_baseline:
                     raise BridgeError(f"In the baseline: {error}") from None
@@ -91,16 +85,6 @@ class Run:
         if head.weight_key is not None and head.weight_key not in self.features.for_labels:
             raise BridgeError(f"No feature or extractor gives the weight {head.weight_key!r}.")
         return head.targets(self.features)
-
-
-@dataclasses.dataclass(frozen=True)
-class Call:
-    """A model's outputs for one step, and about how much memory they take."""
-
-    run: Run
-    rows: slice
-    outputs: dict[str, Output | Deferred]
-    nbytes: int
 
 
 def _row_bytes(output: Output | Deferred, longest: int) -> int:
@@ -117,20 +101,3 @@ def _item_bytes(output: Output) -> int:
     first = np.asarray(output[:1] if len(output.shape) else output)
     strings = first.flat if first.dtype == object else ()
     return first.itemsize + max(map(sys.getsizeof, strings), default=0)
-
-
-def one_ahead(calls: Iterator[Call], max_bytes: int) -> Iterator[Call]:
-    """Makes the next call while this one is reduced, since neither keeps all the cores busy.
-
-    After outputs that pass `max_bytes`, it waits.
-    """
-    # Once it has freed this much at once, glibc keeps two steps' buffers instead of mapping anew.
-    np.empty(_LARGEST_REUSED_BYTES, np.uint8)
-    following = functools.partial(next, calls, None)
-    with ThreadPoolExecutor(1, thread_name_prefix="predict") as pool:
-        call = following()
-        while call:
-            coming = pool.submit(following).result if call.nbytes <= max_bytes else following
-            yield call
-            call.outputs.clear()
-            call = coming()

@@ -12,7 +12,7 @@ import tensorflow_model_analysis as tfma
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.score.inputs.feature_source import Features
 from tfx_bridge.evaluation.score.predictions.streamed import ALL_SCORES
-from tfx_bridge.evaluation.score.runs import Call, Extracted, Model, Run, one_ahead
+from tfx_bridge.evaluation.score.runs import Extracted, Model, Run
 from tfx_bridge.evaluation.score.scored_rows import Scored, ScoredRows
 from tfx_bridge.evaluation.score.slicing import Coded, Slicer, Slices
 from tfx_bridge.labels.lists import densify
@@ -67,39 +67,29 @@ class Scorer:
         held_rows = max(1, MOST_POSITIONS // max(run.positions for run in runs))
         most_rows = min(held_rows, self._rows_a_call(max(map(len, records))))
         parts: list[ScoredRows] = []
-        first = held_bytes = 0
-        for call in one_ahead(self._calls(runs, ends, most_rows), self.max_batch_bytes):
-            if call.run is runs[0]:
-                parts.append(
-                    ScoredRows({run.model.name: {} for run in runs}, row_extracts[call.rows])
-                )
-            for name, outcomes, evidence in call.run.outcomes(call):
-                parts[-1].outcomes[call.run.model.name][name] = outcomes
-                parts[-1].evidence[call.run.model.name, name] = evidence
-            stop, held_bytes = call.rows.stop, held_bytes + call.nbytes * self.keeps_scores
-            is_full = stop - first >= held_rows or held_bytes * TALLY_COPIES >= self.max_batch_bytes
-            if call.run is runs[-1] and (is_full or stop == len(records)):
-                slices = self.slicer.slices(columns, range(first, stop))
+        first = start = 0
+        while start < len(records):
+            end = int(ends[np.searchsorted(ends, start, "right")])
+            rows = slice(start, min(start + self._step_rows(runs, most_rows), end))
+            parts.append(_step(runs, rows, row_extracts[rows]))
+            start = rows.stop
+            held_bytes = (start - first) * sum(run.row_bytes for run in runs) * self.keeps_scores
+            is_full = (
+                start - first >= held_rows or held_bytes * TALLY_COPIES >= self.max_batch_bytes
+            )
+            if is_full or start == len(records):
+                slices = self.slicer.slices(columns, range(first, start))
                 if extracted:
-                    slices = _with_extracted_slices(slices, extracted.rows[first:stop])
-                own = {name: column[first:stop] for name, column in for_queries.items()}
+                    slices = _with_extracted_slices(slices, extracted.rows[first:start])
+                own = {name: column[first:start] for name, column in for_queries.items()}
                 batch = dataclasses.replace(ScoredRows.concatenate(parts), features=own)
-                yield Scored(batch, slices, order[first:stop])
-                parts, first, held_bytes = [], stop, 0
+                yield Scored(batch, slices, order[first:start])
+                parts, first = [], start
 
     def _runs(self, records: Sequence[bytes], extracted: Extracted | None) -> list[Run]:
         sources = {id(model.source): model.source for model in self.models}
         features = {key: source.read(records) for key, source in sources.items()}
         return [Run(model, features[id(model.source)], extracted) for model in self.models]
-
-    def _calls(self, runs: Sequence[Run], ends: np.ndarray, most_rows: int) -> Iterator[Call]:
-        """No step reaches past one of `ends`."""
-        start = 0
-        for end in ends.tolist():
-            while start < end:
-                rows = slice(start, min(start + self._step_rows(runs, most_rows), end))
-                yield from (run.call(rows) for run in runs)
-                start = rows.stop
 
     def _rows_a_call(self, record_bytes: int) -> int:
         footprints = (model.predictor.footprint for model in self.models)
@@ -113,6 +103,15 @@ class Scorer:
             rows = min(most, self.max_batch_bytes // row_bytes)
         unit = max(model.predictor.batch_size or 1 for model in self.models)
         return max(1, rows // unit) * unit
+
+
+def _step(runs: Sequence[Run], rows: slice, extracts: Sequence[dict[str, Any]]) -> ScoredRows:
+    scored = ScoredRows({run.model.name: {} for run in runs}, extracts)
+    for run in runs:
+        for name, outcomes, evidence in run.step(rows):
+            scored.outcomes[run.model.name][name] = outcomes
+            scored.evidence[run.model.name, name] = evidence
+    return scored
 
 
 def _query_column(

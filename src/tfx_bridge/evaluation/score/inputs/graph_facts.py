@@ -107,8 +107,20 @@ def read_graph(function: Any) -> GraphFacts:
     return GraphFacts(parsing, endings, footprint_of(node for node, _ in every_node))
 
 
-def functions_in(attribute: Any) -> list[str]:
-    return [function.name for function in (attribute.func, *attribute.list.func) if function.name]
+def attribute(node: Any, name: str) -> Any:
+    """Unlike `node.attr[name]`, this does not add one that is missing."""
+    return node.attr.get(name, tf.compat.v1.AttrValue())
+
+
+def constant_in(nodes: Mapping[str, Any], tensor: str) -> list[Any] | None:
+    node = nodes.get(tensor.partition(":")[0])
+    if node is None or node.op != "Const":
+        return None
+    return tf.make_ndarray(node.attr["value"].tensor).reshape(-1).tolist()
+
+
+def functions_in(value: Any) -> list[str]:
+    return [function.name for function in (value.func, *value.list.func) if function.name]
 
 
 def called_functions(node: Any) -> list[str]:
@@ -119,10 +131,7 @@ def _parsed_features(node: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[Type
     """Yields each feature that an op parses, whether it fails without it, and if it is in steps."""
 
     def constant(position: int) -> list[Any] | None:
-        source = nodes.get(node.input[position].split(":")[0])
-        if source is None or source.op != "Const":
-            return None
-        return tf.make_ndarray(source.attr["value"].tensor).reshape(-1).tolist()
+        return constant_in(nodes, node.input[position])
 
     first_default, attributes = _PARSERS.get(node.op, (0, ()))
     for position, types in enumerate(attributes, 2):
@@ -164,9 +173,7 @@ def footprint_of(nodes: Iterator[Any]) -> Footprint:
     largest, is_estimate = [0, 0, 0], False
     for node in nodes:
         is_estimate |= node.op == "XlaCallModule"
-        for shape in (
-            node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ()
-        ):
+        for shape in attribute(node, "_output_shapes").list.shape:
             sizes = [dim.size for dim in shape.dim]
             is_estimate |= shape.unknown_rank or sizes.count(-1) > 1
             # One unknown axis is the batch's, but a lookup may have joined the rows' tokens in it.

@@ -12,7 +12,6 @@ from tfx_bridge.evaluation.score.last_layer.deferred import Layer
 from tfx_bridge.evaluation.score.last_layer.flat_function import (
     AttrValue,
     FlatFunction,
-    attribute,
     node_name,
     operands,
 )
@@ -54,10 +53,10 @@ def cut(
     Given `classes`, it keeps the model's own last operations, and applies them to those alone.
     """
     flat, made = FlatFunction(function), Cut({}, {})
+    _check_model(flat, outputs)
     proofs = {}
     for name in wanted:
         try:
-            _check_model(flat, outputs)
             proofs[name] = prove(flat, name)
             made.layers[name] = _layer(flat, proofs[name])
         except CannotCut as error:
@@ -122,7 +121,7 @@ def _twin(flat: FlatFunction, proof: Proof, layer: Layer, classes: np.ndarray | 
         inputs[step.carrier] = tensor
         has_weights = step is first or node.op in ADDS
         if node.op == "Reshape":
-            inputs[1] = _ending_in(flat, inputs[1], attribute(node, "Tshape"), step, width)
+            inputs[1] = _ending_in(flat, inputs[1], node.attr.get("Tshape", _INT32), step, width)
         elif has_weights and classes is not None:
             axis = _class_axis_as_given(proof) if step is first else -1
             inputs[1 - step.carrier] = _gather(flat, inputs[1 - step.carrier], classes, axis, proof)
@@ -153,7 +152,7 @@ def _answer_for_shape(flat: FlatFunction, step: Step, twin: str, depth: int) -> 
 
 def _ending_in(flat: FlatFunction, shape: str, index_type: Any, step: Step, size: int) -> str:
     """Returns the shape of a step's result with another last entry."""
-    index_type, rank = index_type if index_type.type else _INT32, flat.shape(step.tensor).rank
+    rank = flat.shape(step.tensor).rank
     is_last = flat.add_constant(np.arange(rank) == rank - 1)
     last = flat.add_constant(np.array(size, tf.as_dtype(index_type.type).as_numpy_dtype))
     return flat.add("SelectV2", [is_last, last, shape], T=index_type)

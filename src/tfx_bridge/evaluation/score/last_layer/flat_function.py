@@ -13,16 +13,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfx_bridge.evaluation.score.inputs.graph_facts import CALLS, called_functions
+from tfx_bridge.evaluation.score.inputs.graph_facts import CALLS, attribute, called_functions
 
 AttrValue = tf.compat.v1.AttrValue
 _SHAPES = "_output_shapes"
 _CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2")
-
-
-def attribute(node: Any, name: str) -> Any:
-    """Unlike `node.attr[name]`, this does not add one that is missing."""
-    return node.attr.get(name, AttrValue())
 
 
 def node_name(tensor: str) -> str:
@@ -89,12 +84,6 @@ class FlatFunction:
         node = self.nodes.get(node_name(tensor))
         shapes = attribute(node, _SHAPES).list.shape if node else ()
         return tf.TensorShape(shapes[-1] if shapes else None)
-
-    def constant(self, tensor: str) -> list[Any] | None:
-        node = self.nodes.get(node_name(tensor))
-        if node is None or node.op != "Const":
-            return None
-        return tf.make_ndarray(node.attr["value"].tensor).reshape(-1).tolist()
 
     def upstream(self, tensors: Iterable[str], *, data_only: bool = False) -> set[str]:
         """Returns the names of the nodes and arguments that it takes to make `tensors`."""

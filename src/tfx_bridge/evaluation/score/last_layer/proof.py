@@ -6,12 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_bridge.evaluation.score.last_layer.flat_function import (
-    FlatFunction,
-    attribute,
-    node_name,
-    operands,
-)
+from tfx_bridge.evaluation.score.inputs.graph_facts import attribute, constant_in
+from tfx_bridge.evaluation.score.last_layer.flat_function import FlatFunction, node_name, operands
 
 ACTIVATIONS = ("Softmax", "LogSoftmax")
 ADDS = ("BiasAdd", "Add", "AddV2")
@@ -81,10 +77,7 @@ def prove(flat: FlatFunction, output: str) -> Proof:
     if any(not each.rank or each[-1] is None or each[-1] != shapes[-1][-1] for each in shapes):
         raise CannotCut("the graph does not show the classes on the last axis throughout")
     kernel, class_axis = _untransposed(flat, node.input[1 - carrier], _class_axis(node, carrier))
-    proof = Proof(steps[::-1], kernel, class_axis, bias, activation)
-    if proof.dtype not in (tf.float32, tf.float64):
-        raise CannotCut(f"it computes in {proof.dtype.name}, whose rounding is part of the scores")
-    return proof
+    return Proof(steps[::-1], kernel, class_axis, bias, activation)
 
 
 def _varying_operand(flat: FlatFunction, node: Any) -> int:
@@ -111,7 +104,7 @@ def _class_axis(product: Any, carrier: int) -> int:
 def _untransposed(flat: FlatFunction, kernel: str, class_axis: int) -> tuple[str, int]:
     """Transposing a tied embedding would copy it."""
     node = flat.nodes.get(node_name(kernel))
-    if node and node.op == "Transpose" and flat.constant(node.input[1]) == [1, 0]:
+    if node and node.op == "Transpose" and constant_in(flat.nodes, node.input[1]) == [1, 0]:
         return node.input[0], 1 - class_axis
     return kernel, class_axis
 
@@ -124,7 +117,7 @@ def _only_moves_positions(flat: FlatFunction, node: Any) -> bool:
         return True
     if node.op not in ("Transpose", "GatherV2", "StridedSlice"):
         return False
-    rank, last = flat.shape(node.input[0]).rank, flat.constant(operands(node)[-1])
+    rank, last = flat.shape(node.input[0]).rank, constant_in(flat.nodes, operands(node)[-1])
     if not (rank and last):
         return False
     if node.op == "Transpose":

@@ -51,12 +51,14 @@ def ours(
     size: int,
     slice_key: str = "group",
     more_metrics: Sequence[str] = (),
+    max_batch_bytes: int | None = None,
     **label: Any,
 ) -> Callable[[], Any]:
     from tfx_bridge.executors.evaluator import Executor
     from tfx_bridge.labels import LabelTransform, labels_to_json
 
-    properties = {"label_transform": labels_to_json([LabelTransform("label", **label)])}
+    labels = labels_to_json([LabelTransform("label", **label)])
+    properties = {"label_transform": labels, "max_batch_bytes": max_batch_bytes}
     config = _config((*METRICS, *more_metrics), slice_key, {})
     return whole_executor(Executor, folder, size, config, properties)
 

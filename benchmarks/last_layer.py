@@ -1,6 +1,7 @@
 """What an added sequence costs, beside the forward pass, the last layer's arithmetic and stock."""
 
 import argparse
+import collections
 import statistics
 import tempfile
 import time
@@ -17,12 +18,12 @@ WORK: dict[str, dict[str, Any]] = {
     "softmax": {"softmax": True, "padding": 0},
     "logits": {"softmax": False, "padding": 0},
     "uncut_softmax": {"softmax": True, "padding": 0, "temperature": 1.1},
-    "uncut_logits": {"softmax": False, "padding": 0, "temperature": 1.1},
     "uncut_half_padded": {"softmax": False, "padding": 0.5, "temperature": 1.1},
     "transformer": {"softmax": False, "padding": 0.5, "transformer": True},
 }
 _FEW, _MANY, _FEW_FOR_STOCK = 128, 2176, 32
-_BATCH_SIZES = (32, 16, 8, 4, 3, 2, 1)
+_BATCH_SIZES = (64, 32, 16, 8, 4, 3, 2, 1)
+_LARGE_BATCH_BYTES = 256 * 2**20
 _MORE_METRICS = ["Perplexity", "MacroF1"]
 _HUGE = {"depth": 250_000, "length": 512, "softmax": False, "padding": 0}
 
@@ -73,20 +74,27 @@ def loaded(folder: str) -> Callable[[], float]:
     return lambda: model and peak_gib()
 
 
-def added_row(folder: str, name: str, runs: int, with_stock: bool) -> list[Any]:
+def added_row(folder: str, name: str, runs: int, with_stock: bool) -> list[list[Any]]:
     work = WORK[name]
     measure(workloads.make_sequences, folder=folder, sizes=[_FEW_FOR_STOCK, _FEW, _MANY], **work)
     label = {"ignore_id": 0, "from_logits": not work["softmax"], "more_metrics": _MORE_METRICS}
-    rows = []
+    budgets: dict[str, int | None] = {name: None}
+    if "temperature" in work:
+        budgets[f"{name}, larger batches"] = _LARGE_BATCH_BYTES
+    rows = collections.defaultdict(list)
     for _ in range(runs):
-        few, many = (measure(cases.ours, folder=folder, size=n, **label) for n in (_FEW, _MANY))
         batch_size, floor = measure(fastest_forward_pass, folder=folder).result
-        ours = (many.seconds - few.seconds) / (_MANY - _FEW)
         least = measure(arithmetic).result * (1 - work["padding"])
-        rows.append([batch_size, 1e3 * floor, least / floor, ours / floor, many.peak_gib])
-    batch_size, floor, *others = map(statistics.median, zip(*rows, strict=True))
-    stock = _stock(folder, work, few.result) / floor if with_stock else ""
-    return [name, batch_size, floor, *others, stock]
+        for line, budget in budgets.items():
+            few, many = (
+                measure(cases.ours, folder=folder, size=size, max_batch_bytes=budget, **label)
+                for size in (_FEW, _MANY)
+            )
+            ours = (many.seconds - few.seconds) / (_MANY - _FEW)
+            rows[line].append([batch_size, 1e3 * floor, least / floor, ours / floor, many.peak_gib])
+    medians = {n: list(map(statistics.median, zip(*each, strict=True))) for n, each in rows.items()}
+    stock = _stock(folder, work, few.result) / medians[name][1] if with_stock else ""
+    return [[line, *figures, stock] for line, figures in medians.items()]
 
 
 def _stock(folder: str, work: dict[str, Any], ours: dict[str, list[float]]) -> float:
@@ -127,7 +135,7 @@ def main() -> None:
             if name == "memory":
                 memory(folder)
             else:
-                rows.append(added_row(folder, name, options.runs, options.stock))
+                rows += added_row(folder, name, options.runs, options.stock)
     costs = ["Arithmetic, x forward", "Ours, x forward", "Our peak GiB", "Stock, x forward"]
     print_table(["Work", "Best batch", "Forward, ms a row", *costs], rows)
 

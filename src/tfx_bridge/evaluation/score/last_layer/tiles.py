@@ -15,7 +15,8 @@ import threadpoolctl
 from tfx_bridge.evaluation.score.last_layer.deferred import Deferred, Layer, Summary
 from tfx_bridge.metrics.reductions import exp_total
 
-_SPAN, _TILE_POSITIONS, _TILE_CLASSES = 2048, 256, 2048
+# Smaller tiles are no faster to multiply, and the threads then wait longer for Python's lock.
+_SPAN, _TILE_POSITIONS, _TILE_CLASSES = 2048, 1024, 2048
 # BLAS rounds otherwise than TensorFlow, and even differently at different places in one product.
 # This is how far, in units of the last digit of the sum of a logit's terms.
 _ROUNDING = 4
@@ -122,7 +123,8 @@ def _count(
     compare: np.ufunc, logits: np.ndarray, limit: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     """Compares at least the flagged `rows` with their limits."""
-    counts, chosen = np.zeros(len(rows), int), slice(None) if rows.mean() > 0.5 else rows
+    counts, flagged = np.zeros(len(rows), int), np.flatnonzero(rows)
+    chosen = slice(None) if 2 * len(flagged) > len(rows) else flagged
     flags = compare(logits[chosen], limit[chosen, None])
     counts[chosen] = flags.view(np.uint8).sum(axis=1, dtype=np.uint16)
     return counts

@@ -52,13 +52,15 @@ def ours(
     slice_key: str = "group",
     more_metrics: Sequence[str] = (),
     max_batch_bytes: int | None = None,
+    worst_examples: int = 0,
     **label: Any,
 ) -> Callable[[], Any]:
     from tfx_bridge.executors.evaluator import Executor
     from tfx_bridge.labels import LabelTransform, labels_to_json
 
     labels = labels_to_json([LabelTransform("label", **label)])
-    properties = {"label_transform": labels, "max_batch_bytes": max_batch_bytes}
+    options = {"max_batch_bytes": max_batch_bytes, "worst_examples": worst_examples}
+    properties = {"label_transform": labels, **options}
     config = _config((*METRICS, *more_metrics), slice_key, {})
     return whole_executor(Executor, folder, size, config, properties)
 

@@ -92,7 +92,9 @@ def make(folder: str, work: str, sizes: list[int]) -> Callable[[], None]:
     return write
 
 
-def pipeline(folder: str, work: str, size: int, kind: str) -> Callable[[], dict[str, float]]:
+def pipeline(
+    folder: str, work: str, size: int, kind: str, **more: Any
+) -> Callable[[], dict[str, float]]:
     """Times a whole run of two importers and the Evaluator, with a new metadata store.
 
     `kind` is "stock", "ours", or "label" for ours with a label transform.
@@ -115,6 +117,7 @@ def pipeline(folder: str, work: str, size: int, kind: str) -> Callable[[], dict[
         model=model.outputs["result"],
         eval_config=config_pb2.EvalConfig(model_specs=[{"label_key": "label"}], **CONFIGS[work]),
         **({"label_transform": label} if kind == "label" else {}),
+        **more,
     )
     whole = tfx.dsl.Pipeline(
         pipeline_name="benchmark",

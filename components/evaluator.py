@@ -3,7 +3,7 @@
 import json
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfx import v1 as tfx
@@ -14,7 +14,11 @@ from tfx_bridge.compat import components as compat
 from tfx_bridge.components.reach import ChecksStores
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.component_job import checked_engine
-from tfx_bridge.evaluation.job import checked_input_features
+from tfx_bridge.evaluation.job import (
+    checked_input_features,
+    checked_thresholds_on,
+    checked_worst_examples,
+)
 from tfx_bridge.evaluation.plan.eval_config import check_label_keys
 from tfx_bridge.evaluation.plan.metrics import catalog
 from tfx_bridge.executors import evaluator
@@ -31,6 +35,8 @@ _DECLARED = {
     "max_batch_bytes": compat.ExecutionParameter(type=int, optional=True),
     "max_fallback_seconds": compat.ExecutionParameter(type=int, optional=True),
     "cut_last_layer": compat.ExecutionParameter(type=int, optional=True),
+    "thresholds_on": compat.ExecutionParameter(type=str, optional=True),
+    "worst_examples": compat.ExecutionParameter(type=int, optional=True),
 }
 
 
@@ -49,6 +55,8 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
             stock executor. "stock" always runs that, and "bridge" fails rather than run it.
         input_features: For each input of the signature that is not named after its feature, that.
         cut_last_layer: Whether a large last layer may be applied apart from the model, in tiles.
+        thresholds_on: With "interval", a threshold holds only if its whole 95% interval does.
+        worst_examples: How many of the worst rows to copy into the report.
     """
 
     EXECUTOR_SPEC = compat.BeamExecutorSpec(evaluator.Executor)
@@ -64,6 +72,8 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         engine: str = "auto",
         input_features: Mapping[str, str] | None = None,
         cut_last_layer: bool = True,
+        thresholds_on: str = "value",
+        worst_examples: int = 0,
         **kwargs: Any,
     ) -> None:
         stock = compat.stock_arguments(tfx.components.Evaluator, args, kwargs)
@@ -71,6 +81,10 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         inputs = checked_input_features(input_features)
         examples, eval_config = stock.get("examples"), stock.get("eval_config")
         limits = {"max_batch_bytes": max_batch_bytes, "max_fallback_seconds": max_fallback_seconds}
+        options = {
+            "thresholds_on": _unless_default(thresholds_on, "value", checked_thresholds_on),
+            "worst_examples": _unless_default(worst_examples, 0, checked_worst_examples),
+        }
         if examples is None and bundle is None:
             raise BridgeError("The Evaluator needs examples=, or a bundle= to take them from.")
         if bundle is not None and transform_graph is not None:
@@ -78,7 +92,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
                 "The bundle has the transform graph already. Leave transform_graph out."
             )
         if not isinstance(engine, tfx.dsl.experimental.RuntimeParameter):
-            checked_engine(engine, has_label=bundle is not None or bool(labels))
+            checked_engine(engine, has_label=bundle is not None or bool(labels), properties=options)
         if bundle is None and not labels:
             unused = {
                 "transform_graph": transform_graph,
@@ -101,7 +115,8 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
             "label_transform": labels_to_json(labels) if labels else None,
             "input_features": json.dumps(inputs, sort_keys=True) if inputs else None,
             "engine": None if engine == "auto" else engine,
-            "cut_last_layer": _unless_on("cut_last_layer", cut_last_layer),
+            "cut_last_layer": _unless_default(cut_last_layer, 1, _checked_cut),
+            **options,
             **{name: _positive(name, value) for name, value in limits.items()},
         }
         self.spec: compat.ComponentSpec = compat.extend_spec(self.spec, _DECLARED, values)
@@ -121,12 +136,17 @@ def _check_needs_no_label(eval_config: Any, arguments: dict[str, Any]) -> None:
         )
 
 
-def _unless_on(name: str, value: Any) -> Any:
+def _unless_default(value: Any, default: Any, checked: Callable[[Any], Any]) -> Any:
+    """A default is left out of the execution's properties, so that earlier runs stay cached."""
     if isinstance(value, tfx.dsl.experimental.RuntimeParameter):
         return value
+    return None if (value := checked(value)) == default else value
+
+
+def _checked_cut(value: Any) -> int:
     if value not in (True, False):
-        raise BridgeError(f"{name} must be True or False, not {value!r}.")
-    return None if value else 0
+        raise BridgeError(f"cut_last_layer must be True or False, not {value!r}.")
+    return int(value)
 
 
 def _positive(name: str, value: Any) -> Any:

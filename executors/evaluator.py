@@ -52,8 +52,10 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
         """Returns the verdict, unless there is none or the stock executor has recorded it."""
         uri = outputs["evaluation"][0].uri
         engine = component_job.checked_engine(
-            properties.get("engine") or "auto", has_label=has_label
+            properties.get("engine") or "auto", has_label=has_label, properties=properties
         )
+        on_intervals = component_job.thresholds_on(properties) == "interval"
+        component_job.worst_examples(properties)  # A bad value is no reason to fall back.
         if has_label:
             with self._users_packages(properties):
                 job = component_job.job_of(inputs, uri, properties)
@@ -64,8 +66,9 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
                 with self._users_packages(properties):
                     return drop_in.evaluate(inputs, uri, properties, self._make_beam_pipeline)
             except drop_in.NeedsStock as error:
-                if engine == "bridge":
-                    problem = 'Only the stock executor can do this, and engine="bridge" forbids it.'
+                if engine == "bridge" or on_intervals:
+                    argument = 'thresholds_on="interval"' if on_intervals else 'engine="bridge"'
+                    problem = f"Only the stock executor can do this, and {argument} forbids it."
                     raise BridgeError(f"{problem} {error}") from error.__cause__
                 # Without its traceback, which holds the loaded models.
                 reason = drop_in.NeedsStock(str(error), error.doubts)

@@ -58,6 +58,7 @@ def evaluate_and_push(
         model=trainer.outputs["model"],
         baseline_model=baseline.outputs["model"] if options.baseline else None,
         eval_config=eval_config,
+        worst_examples=20,
     )
     pusher = (Pusher if options.pushed_baseline else tfx.components.Pusher)(
         model=trainer.outputs["model"],

@@ -7,6 +7,7 @@ import tensorflow_model_analysis as tfma
 
 from tests.evaluation import support
 from tfx_bridge.evaluation.component_job import job_of
+from tfx_bridge.evaluation.review import Findings, locate
 from tfx_bridge.evaluation.tally.draws import RowDraws
 from tfx_bridge.evaluation.tfma.audit import run_audited
 from tfx_bridge.evaluation.tfma.run import work_of
@@ -14,9 +15,9 @@ from tfx_bridge.evaluation.tfma.run import work_of
 
 def run_work(work, blocks):
     """Returns the serialized messages of each output, and the fields of details.json."""
-    found, draw = collections.defaultdict(list), RowDraws()
+    found, draw, findings = collections.defaultdict(list), RowDraws(), Findings()
     for block in blocks:
-        for tag, element in work.add_up((block,), draw, buckets=3):
+        for tag, element in work.add_up(block, draw, findings, buckets=3):
             found[tag].append(element)
     for bucket in _grouped(found["by_query"]):
         found["by_slice"] += work.add_up_queries(bucket)
@@ -26,7 +27,8 @@ def run_work(work, blocks):
     ]
     bases = list(filter(work.results.is_subtracted_from, sampled))
     records = dict(_grouped(record for each in sampled for record in work.records(each, bases)))
-    return records, work.summary.extract_output(work.summary.merge_accumulators(found["summary"]))
+    fields = work.summary.extract_output(work.summary.merge_accumulators(found["summary"]))
+    return records, fields | work.review.fields(findings)
 
 
 def _grouped(pairs):
@@ -42,7 +44,7 @@ class Result(support.Result):
     def __init__(self, job):
         def run(plan):
             work = work_of(plan)
-            blocks = plan.job.examples.blocks(plan.block_rows, plan.block_bytes)
+            blocks = plan.job.examples.pieces(plan.block_rows, plan.block_bytes)
             records, fields = run_work(work, blocks)
             self.messages = list(map(tfma.MetricsForSlice.FromString, records.get("metrics", ())))
             if work.output.validator.has_thresholds:
@@ -50,7 +52,8 @@ class Result(support.Result):
                 self.blessed = work.output.validator.joined(results).validation_ok
             return fields
 
-        _, self.details = run_audited(job, run)
+        plan, self.details = run_audited(job, run)
+        locate(self.details, plan.job.examples)
 
 
 def evaluate(folder, eval_config, label, *, properties=None, **inputs):

@@ -38,6 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--slice", action="append", default=[], metavar="KEY[,KEY]", help=slices)
     config = "a TFMA EvalConfig, as text or JSON; exits with 3 if a threshold fails"
     add("--eval-config", type=local_path, metavar="FILE", help=config)
+    gate = "with interval, a threshold holds only if its whole 95%% interval does"
+    add("--thresholds-on", choices=["value", "interval"], default="value", help=gate)
+    worst = "copy the N worst rows into the report"
+    add("--worst-examples", type=int, default=0, metavar="N", help=worst)
     add("--max-batch-bytes", type=int, metavar="N", help="the budget for one batch of any layer")
     whole = "call the model as it is, even where its last layer could be applied in tiles"
     add("--no-cut-last-layer", dest="cut_last_layer", action="store_false", help=whole)
@@ -80,6 +84,8 @@ def run(args: argparse.Namespace) -> int:
                 are_transformed=args.transformed,
                 input_features=dict(args.input),
                 cut_last_layer=args.cut_last_layer,
+                thresholds_on=args.thresholds_on,
+                worst_examples=args.worst_examples,
                 **limits,
             )
         summary = summarize(args.output)

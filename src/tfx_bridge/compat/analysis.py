@@ -17,7 +17,7 @@ from tensorflow_model_analysis.metrics import metric_specs, metric_types, metric
 # Exported only once TFX patches TFMA 0.52.
 from tensorflow_model_analysis.proto import config_pb2, validation_result_pb2
 from tensorflow_model_analysis.slicer import slicer_lib
-from tensorflow_model_analysis.utils import util
+from tensorflow_model_analysis.utils import math_util, util
 from tensorflow_model_analysis.utils.keras_lib import tf_keras
 from tensorflow_model_analysis.writers import (
     eval_config_writer,
@@ -46,6 +46,7 @@ is_private, is_numeric = evaluator._is_private_metrics, evaluator._is_metric_dif
 only_keys_of = evaluator._filter_by_key_type
 mean_and_std = confidence_intervals_util.mean_and_std
 WithInterval = types.ValueWithTDistribution
+mean_and_interval = math_util.calculate_confidence_interval
 merge_extracts = util.merge_extracts
 validate_metrics = metrics_validator.validate_metrics
 CombineValidations = writer.CombineValidations

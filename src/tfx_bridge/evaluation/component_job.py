@@ -13,7 +13,7 @@ from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.compat.components import Artifacts, load_user_function, single
 from tfx_bridge.compat.examples import get_payload_format_string
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.evaluation.job import Job, ModelFiles
+from tfx_bridge.evaluation.job import Job, ModelFiles, checked_thresholds_on, checked_worst_examples
 from tfx_bridge.evaluation.plan import example_files
 from tfx_bridge.examples.source import FORMATS, ExampleSource
 from tfx_bridge.labels import labels_from_json
@@ -66,20 +66,33 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
         fairness_thresholds=fairness_thresholds(properties),
         input_features=json.loads(properties.get("input_features") or "{}"),
         cut_last_layer=properties.get("cut_last_layer") not in (0, "0"),
+        thresholds_on=thresholds_on(properties),
+        worst_examples=worst_examples(properties),
         notes=example_files.notes_on_folders(read_folders),
         schema=compat.read_schema(schema) if schema else None,
         **options,
     )
 
 
-def checked_engine(engine: str, *, has_label: bool) -> str:
+def checked_engine(engine: str, *, has_label: bool, properties: dict) -> str:
     if engine not in _ENGINES:
         raise unknown_name("engine", str(engine), "engines", _ENGINES)
     if engine == "stock" and has_label:
         raise BridgeError(
             'The stock executor cannot use bundle= or label_transform=. Leave out engine="stock".'
         )
+    for name, default in {"thresholds_on": "value", "worst_examples": 0}.items():
+        if engine == "stock" and (properties.get(name) or default) != default:
+            raise BridgeError(f'The stock executor cannot use {name}=. Leave out engine="stock".')
     return engine
+
+
+def thresholds_on(properties: dict) -> str:
+    return checked_thresholds_on(properties.get("thresholds_on") or "value")
+
+
+def worst_examples(properties: dict) -> int:
+    return checked_worst_examples(int(properties.get("worst_examples") or 0))
 
 
 def eval_config_of(properties: dict) -> Any:

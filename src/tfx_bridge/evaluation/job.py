@@ -1,17 +1,36 @@
 """What to evaluate, in plain paths and values."""
 
 import dataclasses
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfx_bridge.bundle import Bundle, load_model_record
-from tfx_bridge.errors import BridgeError
+from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform
 
 # glibc reuses buffers of up to 32 MiB. It maps larger ones anew, which costs a fault for each page.
 DEFAULT_MAX_BATCH_BYTES = 30 * 2**20
 DEFAULT_MAX_FALLBACK_SECONDS = 300
+_THRESHOLDS_ON = ("value", "interval")
+_MOST_WORST_EXAMPLES = 10_000
+
+
+def checked_thresholds_on(given: Any) -> str:
+    if given not in _THRESHOLDS_ON:
+        raise unknown_name("thresholds_on", str(given), "choices", _THRESHOLDS_ON)
+    return str(given)
+
+
+def checked_worst_examples(given: Any) -> int:
+    is_count = isinstance(given, numbers.Integral) and not isinstance(given, bool)
+    if not (is_count and 0 <= given <= _MOST_WORST_EXAMPLES):
+        raise BridgeError(
+            f"worst_examples must be a number of rows from 0 to {_MOST_WORST_EXAMPLES:,}, "
+            f"not {given!r}."
+        )
+    return int(given)
 
 
 def checked_input_features(given: Any) -> dict[str, str]:
@@ -61,6 +80,8 @@ class Job:
     max_batch_bytes: int = DEFAULT_MAX_BATCH_BYTES
     max_fallback_seconds: int = DEFAULT_MAX_FALLBACK_SECONDS
     cut_last_layer: bool = True
+    thresholds_on: str = "value"
+    worst_examples: int = 0
     fairness_thresholds: Sequence[float] = ()
     input_features: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()  # What was passed over in finding the examples.

@@ -19,6 +19,8 @@ from tfx_bridge.evaluation.job import (
     Job,
     ModelFiles,
     checked_input_features,
+    checked_thresholds_on,
+    checked_worst_examples,
 )
 from tfx_bridge.evaluation.plan import example_files
 from tfx_bridge.evaluation.tfma.run import evaluate
@@ -51,6 +53,8 @@ def evaluate_saved_model(
     are_transformed: bool | None = None,
     input_features: Mapping[str, str] | None = None,
     cut_last_layer: bool = True,
+    thresholds_on: str = "value",
+    worst_examples: int = 0,
 ) -> bool | None:
     """Writes what the Evaluator writes into `output`, and returns whether the thresholds hold.
 
@@ -64,6 +68,8 @@ def evaluate_saved_model(
         are_transformed: Whether the examples are Transform's output, where nothing else shows it.
         input_features: For each input of the signature that is not named after its feature, that.
         cut_last_layer: Whether a large last layer may be applied apart from the model, in tiles.
+        thresholds_on: With "interval", a threshold holds only if its whole 95% interval does.
+        worst_examples: How many of the worst rows to copy into the report.
 
     Returns:
         None if `eval_config` has no threshold.
@@ -89,6 +95,8 @@ def evaluate_saved_model(
             max_batch_bytes=positive_integer("max_batch_bytes", int(max_batch_bytes)),
             input_features=checked_input_features(input_features),
             cut_last_layer=cut_last_layer,
+            thresholds_on=checked_thresholds_on(thresholds_on),
+            worst_examples=checked_worst_examples(worst_examples),
             notes=notes,
         )
         options = PipelineOptions(complete_beam_args(beam_args))

@@ -11,7 +11,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from tfx_bridge.examples.example_format import ExampleFormat
 from tfx_bridge.examples.hashing import hashes
-from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
+from tfx_bridge.examples.source import BLOCK_BYTES, Block, ExampleSource, file_pieces
 
 # Small enough that a small file, too, is shared among workers.
 _SHUFFLED_ROWS = 16
@@ -19,10 +19,8 @@ _MOST_BLOCK_ROWS = 2048
 _CONTENT_KEYS = 1024
 
 
-def file_blocks(
-    path: str, format: ExampleFormat, rows: int = _MOST_BLOCK_ROWS, max_bytes: int = BLOCK_BYTES
-) -> Iterator[list[bytes]]:
-    return ExampleSource([path], format).blocks(rows, max_bytes)
+def file_blocks(path: str, format: ExampleFormat) -> Iterator[list[bytes]]:
+    return ExampleSource([path], format).blocks(_MOST_BLOCK_ROWS)
 
 
 def is_alone(pipeline: Any) -> bool:
@@ -39,37 +37,42 @@ def read_blocks(
     *,
     by_content: bool = False,
 ) -> Any:
-    """Returns a collection of blocks as `ExampleSource.blocks` cuts them, spread over workers.
+    """Returns a collection of `Block`s within the limits of `in_blocks`, spread over workers.
 
     With `by_content`, all copies of a record come in one bundle.
     """
+    join = "Join" >> beam.ParDo(_JoinPieces(rows, max_bytes))
     if is_alone(pipeline):
         # A shuffle would hold every record in memory, to no gain.
         start = pipeline | "Start" >> beam.Impulse()
-        return start | "Read" >> beam.FlatMap(lambda _: source.blocks(rows, max_bytes))
-    files, size = pipeline | "ListFiles" >> beam.Create(source.files), min(_SHUFFLED_ROWS, rows)
+        return start | "Read" >> beam.FlatMap(lambda _: source.pieces(rows, max_bytes)) | join
+    files = pipeline | "ListFiles" >> beam.Create(list(enumerate(source.files)))
+    size = min(_SHUFFLED_ROWS, rows)
+    read_rows = size * _CONTENT_KEYS if by_content else size
+    format = source.format
+    read = beam.FlatMapTuple(lambda at, path: file_pieces(at, path, format, read_rows, max_bytes))
+    pieces = files | "Read" >> read
     # A compressed file cannot be split, so without a shuffle one worker would get all of it.
-    if by_content:
-        pieces = (
-            files
-            | "Read" >> beam.FlatMap(file_blocks, source.format, size * _CONTENT_KEYS, max_bytes)
-            | "KeyByContent" >> beam.FlatMap(_keyed_by_content, size)
-            | "Spread" >> beam.GroupByKey()
-            | "DropKeys" >> beam.FlatMapTuple(lambda _, pieces: pieces)
-        )
-    else:
-        pieces = files | "Read" >> beam.FlatMap(file_blocks, source.format, size, max_bytes)
-        pieces |= "Spread" >> beam.Reshuffle()
-    return pieces | "Join" >> beam.ParDo(_JoinPieces(rows, max_bytes))
+    if not by_content:
+        return pieces | "Spread" >> beam.Reshuffle() | join
+    return (
+        pieces
+        | "KeyByContent" >> beam.FlatMap(_keyed_by_content, size)
+        | "Spread" >> beam.GroupByKey()
+        | "DropKeys" >> beam.FlatMapTuple(lambda _, pieces: pieces)
+        | join
+    )
 
 
-def _keyed_by_content(block: list[bytes], rows: int) -> Iterator[tuple[int, list[bytes]]]:
+def _keyed_by_content(block: Block, rows: int) -> Iterator[tuple[int, Block]]:
+    records, origins = block
     by_key = collections.defaultdict(list)
-    keys = hashes(np.array(block, object)) % _CONTENT_KEYS
-    for key, record in zip(keys.tolist(), block, strict=True):
-        by_key[key].append(record)
-    for key, records in by_key.items():
-        yield from ((key, records[start : start + rows]) for start in range(0, len(records), rows))
+    for row, key in enumerate((hashes(np.array(records, object)) % _CONTENT_KEYS).tolist()):
+        by_key[key].append(row)
+    for key, members in by_key.items():
+        for start in range(0, len(members), rows):
+            chosen = members[start : start + rows]
+            yield key, ([records[row] for row in chosen], [origins[row] for row in chosen])
 
 
 class _JoinPieces(beam.DoFn):
@@ -79,18 +82,21 @@ class _JoinPieces(beam.DoFn):
         self._rows, self._max_bytes = rows, max_bytes
 
     def start_bundle(self) -> None:
-        self._block: list[bytes] = []
+        self._records: list[bytes] = []
+        self._origins: list[int] = []
         self._longest = 0
 
-    def process(self, piece: list[bytes]) -> Iterator[list[bytes]]:
-        rows, longest = len(self._block) + len(piece), max(map(len, piece))
+    def process(self, piece: Block) -> Iterator[Block]:
+        records, origins = piece
+        rows, longest = len(self._records) + len(records), max(map(len, records))
         too_large = rows > self._rows or rows * max(longest, self._longest) > self._max_bytes
-        if self._block and too_large:
-            yield self._block
+        if self._records and too_large:
+            yield self._records, self._origins
             self.start_bundle()
-        self._block += piece
+        self._records += records
+        self._origins += origins
         self._longest = max(longest, self._longest)
 
     def finish_bundle(self) -> Iterator[Any]:
-        if self._block:
-            yield GlobalWindows.windowed_value(self._block)
+        if self._records:
+            yield GlobalWindows.windowed_value((self._records, self._origins))

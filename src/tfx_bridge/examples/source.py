@@ -18,6 +18,10 @@ FORMATS: dict[str, ExampleFormat] = {
 }
 
 BLOCK_BYTES = 8 << 20
+_PLACES_A_FILE = 2**40
+
+# Records, and the *origin* of each: one number for its file and its place there, rising with both.
+Block = tuple[list[bytes], list[int]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +49,15 @@ class ExampleSource:
     def blocks(self, rows: int, max_bytes: int = BLOCK_BYTES) -> Iterator[list[bytes]]:
         return in_blocks(self.records(), rows, max_bytes)
 
+    def pieces(self, rows: int, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
+        """Like `blocks`, but with origins, and each from one file."""
+        for index, path in enumerate(self.files):
+            yield from file_pieces(index, path, self.format, rows, max_bytes)
+
+    def file_and_place(self, origin: int) -> tuple[str, int]:
+        index, place = divmod(origin, _PLACES_A_FILE)
+        return self.files[index], place
+
     def dataset(self, shuffle: bool, seed: int | None, files_at_once: int = 1) -> tf.data.Dataset:
         """Returns all records. `shuffle` takes the files in a new order on each pass."""
         compressions = list(self.compressions or map(self.format.compression, self.files))
@@ -58,6 +71,15 @@ class ExampleSource:
     def count_rows(self, limit: int) -> int:
         """Counts rows, and stops once there are `limit`."""
         return sum(1 for _ in itertools.islice(self.records(), limit))
+
+
+def file_pieces(
+    index: int, path: str, format: ExampleFormat, rows: int, max_bytes: int
+) -> Iterator[Block]:
+    """`index` is the file's place among those of its source."""
+    origins = itertools.count(index * _PLACES_A_FILE)
+    for records in ExampleSource([path], format).blocks(rows, max_bytes):
+        yield records, list(itertools.islice(origins, len(records)))
 
 
 def in_blocks(records: Iterable[bytes], rows: int, max_bytes: int) -> Iterator[list[bytes]]:

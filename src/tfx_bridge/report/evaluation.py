@@ -7,7 +7,7 @@ from tfx_bridge.compat.imports import require_extra
 from tfx_bridge.report.folder import Folder
 from tfx_bridge.report.results import Results
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.formats import METRICS, Json
+from tfx_bridge.storage.formats import METRICS, WORST_EXAMPLES, Json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,11 +57,17 @@ class Evaluation:
 
         return tidy_frame(self.content, per_class=per_class)
 
+    def worst_examples(self) -> "pd.DataFrame":
+        """Returns the rows that `worst_examples=` collected, worst first. There may be none."""
+        from tfx_bridge.report.worst_frame import worst_frame
+
+        return worst_frame(self._worst())
+
     def html(self) -> str:
         """Returns the report: one page that needs no other file and no network."""
         from tfx_bridge.report.page import report_page
 
-        return report_page(self.content)
+        return report_page(self.content, self._worst())
 
     def __repr__(self) -> str:
         return f"Evaluation(uri={self.uri!r}, blessed={self.blessed}, overall={self.overall()})"
@@ -69,7 +75,10 @@ class Evaluation:
     def _repr_html_(self) -> str:
         from tfx_bridge.report.page import notebook_fragment
 
-        return notebook_fragment(self.content)
+        return notebook_fragment(self.content, self._worst())
+
+    def _worst(self) -> list[Json]:
+        return WORST_EXAMPLES.read(self.uri)["outputs"] if WORST_EXAMPLES.is_in(self.uri) else []
 
 
 def load_metrics(uri: Any, *, per_class: bool = True) -> "pd.DataFrame":

@@ -64,9 +64,14 @@ class Results:
 
     def title(self, series: Series) -> str:
         """Returns a name that tells a series from the candidates' other ones."""
-        model = series.model if len(self.candidates) > 1 else ""
-        title = "/".join(filter(None, (model, series.output, series.metric)))
+        title = "/".join(
+            filter(None, (self.output_title(series.model, series.output), series.metric))
+        )
         return title if series.class_id is None else f"{title} of {self.class_name(series)}"
+
+    def output_title(self, model: str, output: str) -> str:
+        """Is empty for the only output of the only candidate."""
+        return "/".join(filter(None, (model if len(self.candidates) > 1 else "", output)))
 
     def baseline_entry(self, entries: dict[Series, Json], series: Series) -> Json:
         return (

@@ -39,6 +39,11 @@ def change(value: float | None, is_count: bool = False) -> str:
     return f"+{shown}" if value is not None and value > 0 else shown
 
 
+def is_noise(lower: float | None, upper: float | None) -> bool:
+    """Whether a change with this interval could as well be in the other direction."""
+    return lower is not None and upper is not None and lower <= 0 <= upper and lower < upper
+
+
 def apart_from(value: float | None, bounds: list[float]) -> str:
     """Gives as many digits as it takes not to round a value onto a bound, or across one."""
     if value is None or not math.isfinite(value):
@@ -73,6 +78,13 @@ def name(text: Any, longest: int = LONGEST_NAME) -> str:
         tail = longest // 3
         return f"{shown[: longest - tail - 1]}…{shown[-tail:]}"
     return shown if shown.strip() else f'"{shown}"'
+
+
+def value(item: Any, longest: int = LONGEST_NAME) -> str:
+    """A label, a prediction or a feature of a worst example."""
+    if isinstance(item, list):
+        return ", ".join(value(each, longest) for each in item) or value(None)
+    return number(item, 5) if item is None or isinstance(item, float) else name(item, longest)
 
 
 def slice_name(features: Mapping[str, Any]) -> str:

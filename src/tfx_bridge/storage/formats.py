@@ -90,4 +90,7 @@ METRICS = Format(
     ("source_digest", "models", "verdict", "slices", "labels", "notes", "other_outputs"),
     if_damaged=_DELETE_IT,
 )
+WORST_EXAMPLES = Format(
+    "worst_examples.json", ("outputs",), if_damaged="Delete it, and the rest opens without it."
+)
 KFP_TASK = Format("task_spec", if_damaged="Compile it again.", if_newer="Rebuild the image.")

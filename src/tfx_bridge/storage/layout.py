@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.storage.files import exists, is_folder, names_in, read, remove
-from tfx_bridge.storage.formats import DETAILS, METRICS
+from tfx_bridge.storage.formats import DETAILS, METRICS, WORST_EXAMPLES
 from tfx_bridge.storage.paths import join, name_of, parent
 
 SPLIT_PREFIX = "Split-"
@@ -64,7 +64,7 @@ def clear_evaluation(uri: str) -> None:
     names = list(filter(_TFMA_RESULT.fullmatch, names_in(uri)))
     # Files of these names may be the user's own, if no evaluation was ever written here.
     if names or (METRICS.is_in(uri) and b'"source_digest"' in read(METRICS.path(uri))):
-        names = [METRICS.name, REPORT, DETAILS.name, *names]
+        names = [METRICS.name, REPORT, DETAILS.name, WORST_EXAMPLES.name, *names]
     for name in (*names, UNAUDITED):
         remove(join(uri, name))
 

@@ -66,12 +66,8 @@ class Doubts(beam.CombineFn):
     def __init__(self, config: Any) -> None:
         self._config = config
         self._heads: dict[tuple[str, str], _Readers] = collections.defaultdict(_Readers)
-        for spec in config.metrics_specs:
-            for metric in (
-                m for m in spec.metrics if "ExampleCount" not in stock_classes.ancestry(m)
-            ):
-                for head in ((m, o) for m in spec.model_names for o in spec.output_names or [""]):
-                    self._heads[head].add(metric, spec)
+        for head, metric, spec in stock_classes.by_head(config):
+            self._heads[head].add(metric, spec)
         specs = config.model_specs
         weights = (
             k for s in specs for k in (s.example_weight_key, *s.example_weight_keys.values())

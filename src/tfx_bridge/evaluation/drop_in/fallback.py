@@ -56,4 +56,6 @@ def _notes(reason: NeedsStock, properties: dict) -> list[str]:
     config = properties.get("eval_config") and component_job.eval_config_of(properties)
     if config and thresholds.has_cross_slice_thresholds(config):
         notes.append("The stock executor never passes a cross-slice threshold.")
+    if component_job.worst_examples(properties):
+        notes.append("The stock executor collects no worst examples.")
     return notes

@@ -36,6 +36,8 @@ class StockPlan:
     examples: ExampleSource
     scorer: StockScorer
     metrics: MetricSet
+    thresholds_on: str
+    worst_examples: int
     notes: Sequence[str]
     loaded: Sequence[Any]  # TFMA shares a loaded model only while something holds it.
 
@@ -57,6 +59,8 @@ def make_plan(inputs: Artifacts, properties: dict) -> StockPlan:
     config = _with_defaults(fairness.expanded(given, thresholds), has_baseline)
     stored, config = (compat.with_defaults_for(each, models) for each in (stored, config))
     _check_options(config, models)
+    if (thresholds_on := component_job.thresholds_on(properties)) == "interval":
+        config.options.compute_confidence_intervals.value = True
 
     slicer, named = Slicer(slicing_specs_of(config)), _named_features(config)
     loaded = [each.model_loader.load() for each in models]
@@ -81,7 +85,8 @@ def make_plan(inputs: Artifacts, properties: dict) -> StockPlan:
             "The baseline was not evaluated, as in stock, since the only ModelSpec has a name. "
             "Leave the name out, or add a ModelSpec with is_baseline."
         )
-    return StockPlan(stored, examples, scorer, metrics, notes, loaded)
+    worst = component_job.worst_examples(properties)
+    return StockPlan(stored, examples, scorer, metrics, thresholds_on, worst, notes, loaded)
 
 
 def check_metrics(config: Any) -> None:

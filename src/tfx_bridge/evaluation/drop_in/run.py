@@ -8,9 +8,11 @@ import apache_beam as beam
 from tfx_bridge.compat.components import Artifacts
 from tfx_bridge.compat.extraction import has_rubber_stamp
 from tfx_bridge.errors import BridgeError, brief_message, root_message
+from tfx_bridge.evaluation.drop_in.answers import StockAnswers
 from tfx_bridge.evaluation.drop_in.doubts import Doubts
 from tfx_bridge.evaluation.drop_in.plan import StockPlan, check_metrics, make_plan
 from tfx_bridge.evaluation.plan.metrics.thresholds import has_cross_slice_thresholds
+from tfx_bridge.evaluation.review import Review, locate
 from tfx_bridge.evaluation.tfma.output import Output
 from tfx_bridge.evaluation.tfma.stages import Work, evaluate_blocks
 from tfx_bridge.evaluation.tfma.verdicts import Validator
@@ -42,7 +44,7 @@ def evaluate(
         with make_pipeline() as pipeline:
             sizes = _BLOCK_ROWS, plan.scorer.max_batch_bytes // 8
             blocks = read_blocks(pipeline, plan.examples, *sizes, by_content=work.draws_rows)
-            evaluate_blocks(blocks | "Enclose" >> beam.Map(lambda block: (block,)), work)
+            evaluate_blocks(blocks, work)
     except Exception as error:
         # Whatever failed here, stock may be able to do.
         reason = root_message(error) or f"In batches it failed: {brief_message(error)}"
@@ -51,6 +53,7 @@ def evaluate(
     details["notes"] = list(dict.fromkeys([*plan.notes, *details["notes"]]))
     if has_cross_slice_thresholds(plan.metrics.config):
         details["notes"].append("Cross-slice thresholds were checked. Stock never passes one.")
+    locate(details, plan.examples)
     for note in details["notes"]:
         _LOG.warning(note)
     locations = {each.model_name: each.model_path for each in plan.scorer.models}
@@ -60,8 +63,11 @@ def evaluate(
 
 def work_of(plan: StockPlan, output_uri: str) -> Work:
     config = plan.metrics.config
-    output = Output(output_uri, Validator(config, has_rubber_stamp(plan.scorer.models or None)))
-    return Work(plan.scorer.score, plan.metrics, Doubts(config), output)
+    is_stamp = has_rubber_stamp(plan.scorer.models or None)
+    output = Output(output_uri, Validator(config, plan.thresholds_on, is_stamp))
+    baseline = next((spec.name for spec in config.model_specs if spec.is_baseline), None)
+    review = Review(StockAnswers(config), baseline, plan.worst_examples, plan.examples.format)
+    return Work(plan.scorer.score, plan.metrics, Doubts(config), review, output)
 
 
 def _try_first_rows(plan: StockPlan, work: Work, doubts: list[str]) -> None:

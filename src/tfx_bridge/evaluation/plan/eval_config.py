@@ -34,6 +34,8 @@ def check_label_keys(eval_config: Any, labels: Sequence[LabelTransform]) -> None
 def with_defaults(job: Job) -> Any:
     check_label_keys(job.eval_config, job.labels)
     config = fairness.expanded(job.eval_config, job.fairness_thresholds)
+    if job.thresholds_on == "interval":
+        config.options.compute_confidence_intervals.value = True
     if not config.model_specs:
         config.model_specs.add()
     if len(config.model_specs) == 1:

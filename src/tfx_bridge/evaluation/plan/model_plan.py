@@ -25,6 +25,7 @@ from tfx_bridge.evaluation.score.predictions import prediction_for
 from tfx_bridge.evaluation.score.runs import Model
 from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
+from tfx_bridge.metrics import Need
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,6 +112,7 @@ class ModelPlanner:
             widths.append(head.prediction.check_output(own, output, largest_id))
             if not spec.is_baseline:
                 self.notes += label_checks.check_for_undeclared_padding(head, own, *everywhere)
+        heads = [dataclasses.replace(h, width=w) for h, w in zip(heads, widths, strict=True)]
         model = Model(spec.name, spec.is_baseline, source, predictor, heads)
         return PlannedModel(model, sample, source.read(examples.rows[:1]), targets, widths)
 
@@ -201,7 +203,9 @@ class ModelPlanner:
         if needs.says_logits and label.from_logits is None:
             label = dataclasses.replace(label, from_logits=True)
         is_stored = not self._job.model
-        prediction = prediction_for(label, needs.columns, ending, declared, is_stored=is_stored)
+        is_shown = self._job.worst_examples and label.prediction != "scores"
+        columns = needs.columns | Need.PAIR if is_shown else needs.columns
+        prediction = prediction_for(label, columns, ending, declared, is_stored=is_stored)
         scaling = find_scaling(label, graph) if label.raw_key else None
         length = None if label.key in sample.computed else self._examples.vector_length(label)
         is_text = declared.dtype == tf.string

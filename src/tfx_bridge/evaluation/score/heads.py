@@ -28,10 +28,20 @@ class Head:
     id_map: np.ndarray | None = None  # From ids in the examples to this model's, if they differ.
     vector_length: int | None = None  # As `read_targets` takes it.
     gives_strings: bool = False
+    width: int | None = None  # The numbers that the output has for a position, if that is declared.
 
     @property
     def label(self) -> ResolvedLabelTransform:
         return self.prediction.label
+
+    def has_confidence(self, seen: Evidence) -> bool:
+        """With only accuracy asked for, what is taken for probabilities may be any scores."""
+        if self.prediction.meaning == "logits" or self.prediction.needs & Need.LOSS:
+            return True
+        is_vouched_for = self.label.from_logits is False or self.label.encoding != "one_hot"
+        return not seen & (
+            Evidence.OUTSIDE_UNIT_RANGE if is_vouched_for else Evidence.NOT_A_DISTRIBUTION
+        )
 
     def targets(self, features: Features) -> Targets:
         """Leaves the weights out if they are no feature, since TFMA's extractors may give them."""
@@ -81,4 +91,7 @@ class Head:
             class_names=prediction.class_names if Need.NAMES in prediction.needs else (),
         )
         # The report takes the cheap columns, whatever the metrics need.
-        return outcomes.only(prediction.needs | Need.ONE_CLASS | Need.PAIR), evidence
+        cheap = Need.ONE_CLASS | Need.PAIR
+        if self.width in (1, 2) and self.label.encoding != "multi_hot":
+            cheap |= Need.SCORES
+        return outcomes.only(prediction.needs | cheap), evidence

@@ -19,7 +19,7 @@ _KEPT = (tfma.INPUT_KEY, tfma.SLICE_KEY_TYPES_KEY, *_FEATURES)
 
 
 def run_extractors(blocks: Any, plan: Plan) -> Any:
-    """Turns blocks of records into pairs of a block and what the extractors found for it."""
+    """Turns blocks of records into new ones, each with what the extractors found for it."""
     job = plan.job
     reader = job.examples.format.tfxio(job.schema, tfma.ARROW_INPUT_COLUMN)
     adapter_config = reader.TensorAdapterConfig() if job.schema else None
@@ -30,7 +30,7 @@ def run_extractors(blocks: Any, plan: Plan) -> Any:
     )
     extracts = (
         blocks
-        | "Unblock" >> beam.FlatMap(iter)
+        | "Unblock" >> beam.FlatMapTuple(lambda records, _: records)
         | "ToArrow" >> reader.BeamSource(batch_size=plan.step_rows)
         | "ToExtracts" >> tfma.BatchedInputsToExtracts()
     )
@@ -64,7 +64,7 @@ def _shared_models(plan: Plan) -> Any:
 
 def _collect(
     rows: Sequence[dict[str, Any]], models: Sequence[Model]
-) -> Iterator[tuple[list[bytes], Extracted]]:
+) -> Iterator[tuple[list[bytes], None, Extracted]]:
     for key in (tfma.INPUT_KEY, tfma.PREDICTIONS_KEY, tfma.SLICE_KEY_TYPES_KEY):
         if key not in rows[0]:
             raise unknown_name("What custom_extractors must leave", key, "extracts", rows[0])
@@ -81,7 +81,7 @@ def _collect(
             block.scores.setdefault(model.name, {})[head.output] = np.stack(scores)
             if weights[0] is not None:
                 block.weights[model.name, head.name] = np.stack(weights)
-        yield [np.asarray(row[tfma.INPUT_KEY], object).item() for row in extracts], block
+        yield [np.asarray(row[tfma.INPUT_KEY], object).item() for row in extracts], None, block
 
 
 def _find(row: dict[str, Any], model: Model, head: Head, by_model: bool) -> tuple[Any, Any]:

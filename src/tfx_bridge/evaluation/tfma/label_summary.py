@@ -129,20 +129,10 @@ class SummarizeLabels(beam.CombineFn):
         for field, metric in _BY_CLASS.items():
             state = states.get((model, head.name, field))
             if state is not None and metric is _CALIBRATION:
-                described[field] = _CALIBRATION.bins(state) if _has_confidence(head, seen) else None
+                described[field] = _CALIBRATION.bins(state) if head.has_confidence(seen) else None
             elif state is not None:
                 described[field] = metric.compute(state).named(head.prediction.class_names)
         return described
-
-
-def _has_confidence(head: Head, seen: Evidence) -> bool:
-    """With only accuracy asked for, what is taken for probabilities may be any scores."""
-    if head.prediction.meaning == "logits" or head.prediction.needs & Need.LOSS:
-        return True
-    is_vouched_for = head.label.from_logits is False or head.label.encoding != "one_hot"
-    return not seen & (
-        Evidence.OUTSIDE_UNIT_RANGE if is_vouched_for else Evidence.NOT_A_DISTRIBUTION
-    )
 
 
 def _metrics(head: Head, outcomes: Outcomes) -> dict[str, Metric]:

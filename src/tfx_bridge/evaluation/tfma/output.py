@@ -10,10 +10,11 @@ import tensorflow_model_analysis as tfma
 
 from tfx_bridge import storage
 from tfx_bridge.compat import analysis
+from tfx_bridge.evaluation.review import WORST
 from tfx_bridge.evaluation.tally.tally import Values
 from tfx_bridge.evaluation.tfma.verdicts import Validator
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.formats import DETAILS, Json
+from tfx_bridge.storage.formats import DETAILS, WORST_EXAMPLES, Json
 
 # Fields of details.json.
 FIELDS = "fields"
@@ -73,7 +74,9 @@ class Output:
         self, details: Json, config: Any, models: Mapping[str, str], *data: str
     ) -> bool | None:
         """Returns the verdict, or None with no threshold. `data` is its location and format."""
-        DETAILS.write(self.uri, details)
+        if WORST in details:
+            WORST_EXAMPLES.write(self.uri, {"outputs": details.pop(WORST)})
+        DETAILS.write(self.uri, details | {"thresholds_on": self.validator.thresholds_on})
         if analysis.EVAL_CONFIG_NAME not in config.options.disabled_outputs.values:
             text = analysis.eval_run_json(config, models, *data)
             storage.write(storage.join(self.uri, layout.EVAL_CONFIG), text.encode())

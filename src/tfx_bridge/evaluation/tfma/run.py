@@ -12,6 +12,8 @@ from tfx_bridge.errors import unwrapped
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.plan.job_plan import Plan
 from tfx_bridge.evaluation.plan.metrics import rewriting
+from tfx_bridge.evaluation.review import Review, locate
+from tfx_bridge.evaluation.review.of_heads import HeadAnswers
 from tfx_bridge.evaluation.score.predictions import Prediction
 from tfx_bridge.evaluation.tally.metric_set import MetricSet
 from tfx_bridge.evaluation.tally.tally import Values
@@ -31,6 +33,7 @@ _ROWS_READ = "rows_read"
 def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline]) -> bool | None:
     """Writes TFMA's output and details.json. Returns the verdict, or None with no threshold."""
     plan, details = audit.run_audited(job, functools.partial(_run, make_pipeline=make_pipeline))
+    locate(details, plan.job.examples)
     for note in details["notes"]:
         _LOG.warning(note)
     files = {m.name: job.baseline if m.is_baseline else job.model for m in plan.scorer.models}
@@ -46,11 +49,15 @@ def work_of(plan: Plan) -> Work:
     summary = label_summary.SummarizeLabels(models, own)
     named = functools.partial(_name_classes, heads)
     metrics = MetricSet(plan.metrics.config, rewriting.computations)
-    return Work(plan.scorer.score, metrics, summary, _output(plan), named)
+    baseline = next((model.name for model in models if model.is_baseline), None)
+    review = Review(
+        HeadAnswers(models), baseline, plan.job.worst_examples, plan.job.examples.format
+    )
+    return Work(plan.scorer.score, metrics, summary, review, _output(plan), named)
 
 
 def _output(plan: Plan) -> Output:
-    return Output(plan.job.output_uri, Validator(plan.metrics.config))
+    return Output(plan.job.output_uri, Validator(plan.metrics.config, plan.job.thresholds_on))
 
 
 def _run(plan: Plan, make_pipeline: Callable[[], beam.Pipeline]) -> Json:
@@ -61,11 +68,12 @@ def _run(plan: Plan, make_pipeline: Callable[[], beam.Pipeline]) -> Json:
         blocks = read_blocks(pipeline, plan.job.examples, *sizes, by_content=work.draws_rows)
         if plan.tfma_runs_models:
             # Extractors may drop or repeat rows.
-            count = blocks | "CountRows" >> beam.Map(len) | "AddRows" >> beam.CombineGlobally(sum)
+            counts = blocks | "CountRows" >> beam.MapTuple(lambda records, _: len(records))
+            count = counts | "AddRows" >> beam.CombineGlobally(sum)
             read = count | "RowsRead" >> beam.Map(lambda rows: (FIELDS, {_ROWS_READ: rows}))
             evaluate_blocks(run_extractors(blocks, plan), work, [read])
         else:
-            evaluate_blocks(blocks | "NothingExtracted" >> beam.Map(lambda block: (block,)), work)
+            evaluate_blocks(blocks, work)
     details = DETAILS.read(work.output.waiting)
     details["rows"] = details.pop(_ROWS_READ, details["rows"])
     return details

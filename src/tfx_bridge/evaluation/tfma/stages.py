@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
 
+from tfx_bridge.evaluation.review import Findings, Review
 from tfx_bridge.evaluation.score.scored_rows import Scored
 from tfx_bridge.evaluation.tally import queries
 from tfx_bridge.evaluation.tally.draws import RowDraws
@@ -18,13 +20,13 @@ from tfx_bridge.evaluation.tfma.output import FIELDS, Output, Record
 from tfx_bridge.examples.on_beam import is_alone
 
 _LOG = logging.getLogger("tfx_bridge.evaluation")
-_BY_SLICE, _BY_QUERY, _SUMMARY = "by_slice", "by_query", "summary"
+_BY_SLICE, _BY_QUERY, _SUMMARY, _FOUND = "by_slice", "by_query", "summary", "found"
 # The rows of one bucket of queries are in memory together.
 _BUCKETS_ALONE, _BUCKETS_ON_WORKERS = 4, 512
 # Without this, Beam infers coders from the annotations and fails on the slices' keys.
 _KEYED = beam.typehints.Tuple[Any, Any]
 
-# Records, and whatever else the scorer takes.
+# Records, their origins unless those are lost, and whatever else the scorer takes.
 Block = tuple[Any, ...]
 
 
@@ -35,6 +37,7 @@ class Work:
     score: Callable[..., Iterable[Scored]]
     metrics: MetricSet
     summary: beam.CombineFn
+    review: Review
     output: Output
     named: Callable[[Values], Values] = dict
 
@@ -43,10 +46,14 @@ class Work:
         """If so, all copies of a record must come in one bundle."""
         return self.metrics.has_intervals and "" in self.metrics.query_keys
 
-    def add_up(self, block: Block, draw: RowDraws, buckets: int) -> Iterator[tuple[str, Any]]:
+    def add_up(
+        self, block: Block, draw: RowDraws, findings: Findings, buckets: int
+    ) -> Iterator[tuple[str, Any]]:
         """Yields each slice's state, the rows that wait for their queries, and the summary."""
-        draws = draw(block[0]) if self.draws_rows else None
-        for batch, slices, places in self.score(*block):
+        records, origins, *more = block
+        draws = draw(records) if self.draws_rows else None
+        look_at = self.review.of_block(findings, records, origins)
+        for batch, slices, places in self.score(records, *more):
             for keyed in self.metrics.of_rows(
                 batch, slices, None if draws is None else draws[places]
             ):
@@ -55,6 +62,7 @@ class Work:
                 for bucket, piece in queries.in_buckets(batch, slices, key, buckets):
                     yield _BY_QUERY, ((key, bucket), piece)
             yield _SUMMARY, self.summary.add_input(self.summary.create_accumulator(), batch)
+            look_at(batch, places)
 
     def add_up_queries(self, bucket: tuple[Any, Iterable[queries.Piece]]) -> Iterator[Any]:
         (query_key, _), pieces = bucket
@@ -77,13 +85,16 @@ class _AddUp(beam.DoFn):
         self._work, self._buckets, self._rows_done = work, buckets, 0
 
     def start_bundle(self) -> None:
-        self._draw = RowDraws()
+        self._draw, self._findings = RowDraws(), Findings()
 
     def process(self, block: Any) -> Iterator[Any]:
-        for tag, element in self._work.add_up(block, self._draw, self._buckets):
+        for tag, element in self._work.add_up(block, self._draw, self._findings, self._buckets):
             yield element if tag == _BY_SLICE else beam.pvalue.TaggedOutput(tag, element)
         self._rows_done += len(block[0])
         _LOG.info("Scored %d rows", self._rows_done)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield beam.pvalue.TaggedOutput(_FOUND, GlobalWindows.windowed_value(self._findings))
 
 
 class _MergeStates(beam.CombineFn):
@@ -122,8 +133,8 @@ class _MergeSummaries(beam.CombineFn):
 
 def evaluate_blocks(blocks: Any, work: Work, more_records: Sequence[Any] = ()) -> None:
     buckets = _BUCKETS_ALONE if is_alone(blocks.pipeline) else _BUCKETS_ON_WORKERS
-    add_up = beam.ParDo(_AddUp(work, buckets)).with_outputs(_BY_QUERY, _SUMMARY, main=_BY_SLICE)
-    added = blocks | "Score" >> add_up
+    add_up = beam.ParDo(_AddUp(work, buckets))
+    added = blocks | "Score" >> add_up.with_outputs(_BY_QUERY, _SUMMARY, _FOUND, main=_BY_SLICE)
     states = added[_BY_SLICE]
     if any(work.metrics.query_keys):
         by_query = added[_BY_QUERY] | "GroupQueries" >> beam.GroupByKey()
@@ -138,14 +149,26 @@ def evaluate_blocks(blocks: Any, work: Work, more_records: Sequence[Any] = ()) -
     records = sampled | "Finish" >> _untyped(work.records, *bases)
     summarize = beam.CombineGlobally(_MergeSummaries(work.summary)).without_defaults()
     summary = added[_SUMMARY] | "Summarize" >> summarize.with_output_types(_KEYED)
-    output = work.output
+    output, review = work.output, work.review
+    found = added[_FOUND] | "TagFindings" >> _untyped(lambda each: [(_FOUND, each)])
     _ = (
-        (records, summary, *more_records)
+        (records, summary, found, *more_records)
         | "JoinRecords" >> beam.Flatten()
         | "OneKey" >> beam.Map(lambda record: (0, record)).with_output_types(_KEYED)
         | "Gather" >> beam.GroupByKey()
-        | "Write" >> beam.MapTuple(lambda _, gathered: output.write(gathered))
+        | "Write" >> beam.MapTuple(lambda _, gathered: output.write(_merged(gathered, review)))
     )
+
+
+def _merged(records: Iterable[Record], review: Review) -> Iterator[Record]:
+    """Replaces each bundle's findings with the fields that they make together."""
+    findings = Findings()
+    for name, content in records:
+        if name == _FOUND:
+            findings.merge(content)
+        else:
+            yield name, content
+    yield FIELDS, review.fields(findings)
 
 
 def _untyped(function: Callable[..., Iterable[Any]], *side_inputs: Any) -> Any:

@@ -42,8 +42,7 @@ def label_views(results: Results, limits: Limits) -> list[LabelView]:
 
 
 def _view(results: Results, label: Json, baseline: Json, limits: Limits) -> LabelView:
-    model = label["model"] if len(results.candidates) > 1 else ""
-    title = "/".join(filter(None, (model, label["output"])))
+    title = results.output_title(label["model"], label["output"])
     of = f" of {text.name(title)}" if title else ""
     old = baseline.get("per_class") or {}
     ranked = sorted(

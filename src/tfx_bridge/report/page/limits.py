@@ -19,8 +19,20 @@ _MOST = {
     "note": 20,
     "model": 20,
     "other value": 20,
+    "chart": 10,
+    "table of rates": 18,
+    "group": 100,
+    "rate": 9,
+    "example": 100,
 }
-_FEWEST = {"slice column": 4, "confusion": 10, "label": 2}
+_FEWEST = {
+    "slice column": 4,
+    "rate": 9,
+    "confusion": 10,
+    "label": 2,
+    "chart": 2,
+    "table of rates": 2,
+}
 
 
 @dataclasses.dataclass
@@ -40,8 +52,9 @@ class Limits:
         """Returns the first of `items`, and notes how many are left out."""
         most = self.most(kind)
         if len(items) > most:
-            self.left_out.append(
+            sentence = (
                 f"{text.number(len(items) - most)} of {text.number(len(items))} {plural}. "
                 f"The page shows the {text.number(most)} {which or 'that come first'}."
             )
+            self.left_out += [sentence] * (sentence not in self.left_out)
         return items[:most]

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tfx_bridge.report import text
@@ -27,6 +27,10 @@ class Column(NamedTuple):
     failed_slices: frozenset[str]
     # The bounds that hold on every slice.
     bounds: list[float]
+    has_threshold: bool
+
+
+Choice = Callable[[list[Column]], list[Column]]
 
 
 class Cell(NamedTuple):
@@ -37,6 +41,7 @@ class Cell(NamedTuple):
     baseline: float | None
     change: float | None
     change_interval: str
+    is_noise: bool
     failed: bool
 
     @property
@@ -55,7 +60,7 @@ class Cell(NamedTuple):
 
     @property
     def trend(self) -> str:
-        gain = (self.change or 0) * self.column.direction
+        gain = 0 if self.is_noise else (self.change or 0) * self.column.direction
         return "better" if gain > 0 else "worse" if gain < 0 else "same"
 
     @property
@@ -77,6 +82,10 @@ class SliceTable(NamedTuple):
     total: int
     overall: Row | None
 
+    @property
+    def has_intervals(self) -> bool:
+        return any(cell.interval for row in self.rows for cell in row.cells)
+
 
 class Metrics:
     def __init__(self, results: Results) -> None:
@@ -92,26 +101,37 @@ class Metrics:
             for failure in check["failures"]
         }
 
-    def overall(self, limits: Limits) -> list[Cell]:
+    def overall(self, limits: Limits, choose: Choice = list) -> list[Cell]:
         slices = [each for each in self._results.slices if each.is_overall]
-        columns = limits.take(self._columns(slices), "metric", "overall metrics")
+        columns = limits.take(choose(self._columns(slices)), "metric", "overall metrics")
         return [self._cell(each, column) for each in slices for column in columns]
 
-    def slice_table(self, limits: Limits, *, crossed: bool) -> SliceTable | None:
-        results, noun = self._results, "cross slices" if crossed else "slices"
+    def slice_table(
+        self,
+        limits: Limits,
+        *,
+        crossed: bool = False,
+        choose: Choice = list,
+        kinds: tuple[str, str] = ("slice", "slice column"),
+    ) -> SliceTable | None:
+        """`kinds` name the limits on its rows and on its columns."""
+        results, noun = self._results, "cross slices" if crossed else f"{kinds[0]}s"
         slices = [s for s in results.slices if (s.versus is not None) == crossed and s.entries]
         overall = next((each for each in slices if each.is_overall), None)
         slices = [each for each in slices if not each.is_overall]
-        columns = self._columns(slices)
-        if not columns:
+        every_column = self._columns(slices)
+        if not (columns := choose(every_column)):
             return None
         if crossed:
             # Whether a larger gap is better depends on which slice is ahead.
             columns = [column._replace(direction=0, bounds=[]) for column in columns]
-        size = next((c for c in columns if c.series.metric.startswith("example_count")), None)
+        size = next(
+            (c for c in (*columns, *every_column) if c.series.metric.startswith("example_count")),
+            None,
+        )
         if size:
             columns = [size, *(column for column in columns if column is not size)]
-        shown_columns = limits.take(columns, "slice column", f"metrics in the table of {noun}")
+        shown_columns = limits.take(columns, kinds[1], f"metrics in the table of {noun}")
 
         def importance(index: int) -> tuple[bool, float]:
             rows = size and number_of(slices[index].entries.get(size.series))
@@ -119,7 +139,7 @@ class Metrics:
 
         ranked = sorted(range(len(slices)), key=importance)
         which = "that matter most: those that failed" + (", then the largest" if size else "")
-        kept = sorted(limits.take(ranked, "slice", noun, which))
+        kept = sorted(limits.take(ranked, kinds[0], noun, which))
 
         def row(each: Slice) -> Row:
             cells = [self._cell(each, column) for column in shown_columns]
@@ -181,7 +201,9 @@ class Metrics:
             for bound in map(check["threshold"].get, ("lower", "upper"))
             if bound is not None and text.EVERY_SLICE in check["applies_to"]
         ]
-        return Column(series, self._results.title(series), is_count, direction, failed, bounds)
+        return Column(
+            series, self._results.title(series), is_count, direction, failed, bounds, bool(checks)
+        )
 
     def _cell(self, each: Slice, column: Column) -> Cell:
         entry = each.entries.get(column.series, {})
@@ -195,6 +217,7 @@ class Metrics:
             number_of(self._results.baseline_entry(each.entries, column.series)),
             number_of(change),
             "" if None in bounds or column.is_count else " to ".join(map(text.change, bounds)),
+            text.is_noise(*bounds),
             each.name in column.failed_slices,
         )
 

@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from tfx_bridge.report import text
+from tfx_bridge.report.page import canvas
 
 
 def render(template: str, **values: Any) -> str:
@@ -34,5 +35,7 @@ def _environment() -> jinja2.Environment:
         measure=text.measure,
         percent=text.percent,
         plural=text.plural,
+        value=text.value,
     )
+    environment.globals.update(x=canvas.x, y=canvas.y, unit_ticks=canvas.UNIT_TICKS)
     return environment

@@ -1,10 +1,12 @@
 """The report as a whole, kept below its size limit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfx_bridge.compat.version import __version__
 from tfx_bridge.report import text
+from tfx_bridge.report.page import charts, fairness
+from tfx_bridge.report.page.example_lists import example_lists
 from tfx_bridge.report.page.label_views import label_views
 from tfx_bridge.report.page.limits import Limits
 from tfx_bridge.report.page.metric_tables import Metrics, sort_key
@@ -16,17 +18,17 @@ MOST_BYTES = 1_900_000
 _NAMES_LISTED = 5
 
 
-def report_page(content: Json) -> str:
+def report_page(content: Json, worst: Sequence[Json] = ()) -> str:
     results, scale = Results(content), 1.0
     while True:
-        page = render("report", **_values(results, Limits(scale)))
+        page = render("report", **_values(results, worst, Limits(scale)))
         excess = len(page.encode()) / MOST_BYTES
         if excess <= 1 or scale < 0.001:
             return page
         scale *= min(0.75, 0.95 / excess)
 
 
-def notebook_fragment(content: Json) -> str:
+def notebook_fragment(content: Json, worst: Sequence[Json] = ()) -> str:
     """The verdict in plain HTML, which any viewer shows, and the whole report in a frame."""
     results = Results(content)
     return render(
@@ -34,13 +36,14 @@ def notebook_fragment(content: Json) -> str:
         verdict=content["verdict"],
         has_baseline=results.baseline is not None,
         overall=Metrics(results).overall(Limits(0.1)),
-        page=report_page(content),
+        page=report_page(content, worst),
     )
 
 
-def _values(results: Results, limits: Limits) -> dict[str, Any]:
+def _values(results: Results, worst: Sequence[Json], limits: Limits) -> dict[str, Any]:
     content, metrics = results.content, Metrics(results)
     checks = limits.take(content["verdict"]["checks"], "threshold", "thresholds")
+    rates = fairness.tables(results, metrics, limits)
     values = {
         "version": __version__,
         "content": content,
@@ -50,9 +53,14 @@ def _values(results: Results, limits: Limits) -> dict[str, Any]:
         "models": limits.take(content["models"], "model", "models"),
         "rows": _rows(results),
         "has_baseline": results.baseline is not None,
-        "overall": metrics.overall(limits),
-        "slices": metrics.slice_table(limits, crossed=False),
+        "overall": metrics.overall(limits, fairness.without_rates if rates else list),
+        "slices": metrics.slice_table(limits, choose=fairness.without_rates),
+        "fairness": rates,
         "cross_slices": metrics.slice_table(limits, crossed=True),
+        "curves": charts.curve_views(results, limits),
+        "scatters": charts.scatter_views(results, limits),
+        "cuts": charts.cut_views(results, limits),
+        "example_lists": example_lists(results, worst, limits),
         "labels": label_views(results, limits),
         "other_values": metrics.other_values(limits),
         "sort_key": sort_key,
@@ -86,7 +94,7 @@ def _never_shown(results: Results) -> Iterator[str]:
         yield "Classes, arrays and matrices slice by slice. The page shows those over all rows."
     if "plots" in results.content["other_outputs"]:
         yield (
-            "TFMA's plots, apart from overall calibration and confusions between classes. "
+            "TFMA's plots, apart from the overall curves, calibration and confusions. "
             "tfma.load_plots reads them."
         )
     if "attributions" in results.content["other_outputs"]:

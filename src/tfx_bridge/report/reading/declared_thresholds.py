@@ -44,6 +44,16 @@ class Rule(NamedTuple):
         bounds = (self.lower, self.upper, self.absolute, scaled)
         return [bound for bound in bounds if bound is not None and math.isfinite(bound)]
 
+    def margin(self, value: float, baseline: float | None) -> float:
+        """Returns how far inside the rule a value or a change is, which is negative outside it."""
+        side = -1 if self.higher_is_better is False else 1
+        limits = [(self.lower, 1), (self.upper, -1), (self.absolute, side)]
+        if self.relative is not None and baseline:
+            limits.append((self.relative * baseline, side if baseline > 0 else -side))
+        finite = [(at, sign) for at, sign in limits if at is not None and math.isfinite(at)]
+        margins = (sign * (value - at) for at, sign in finite)
+        return -math.inf if math.isnan(value) else min(margins, default=math.inf)
+
     def __str__(self) -> str:
         if self.is_change:
             limits = (

@@ -6,6 +6,7 @@ import tensorflow_model_analysis as tfma
 
 from tfx_bridge.report.folder import Folder
 from tfx_bridge.report.reading import tfma_files
+from tfx_bridge.report.reading.charts import read_charts
 from tfx_bridge.report.reading.label_results import read_labels
 from tfx_bridge.report.reading.slices import Slices
 from tfx_bridge.report.reading.tfma_values import slice_of
@@ -29,9 +30,11 @@ def read_content(folder: Folder) -> Json:
 
     models = list(dict.fromkeys(key.model for key in slices.keys)) or sorted(run.model_locations)
     baseline = _baseline(models, run.eval_config, slices)
+    on_intervals = details.get("thresholds_on") == "interval"
     return {
         "version": METRICS.version,
-        "verdict": read_verdict(validation, run.eval_config, slices, baseline),
+        "verdict": read_verdict(validation, run.eval_config, slices, baseline, on_intervals),
+        "thresholds_on": details.get("thresholds_on", "value"),
         "notes": details["notes"],
         "engine": details.get("engine"),
         "rows": details["rows"],
@@ -42,6 +45,7 @@ def read_content(folder: Folder) -> Json:
         ],
         "slices": slices.as_json(),
         "labels": read_labels(details["labels"], overall, plots, baseline),
+        "charts": read_charts(details.get("charts", []), plots),
         "declared": details.get("declared", {}),
         "other_outputs": _other_outputs(folder),
         "source_digest": folder.digest(),

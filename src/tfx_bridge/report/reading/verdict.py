@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from tfx_bridge.report import text
 from tfx_bridge.report.folder import strict
 from tfx_bridge.report.reading.declared_thresholds import Rule, Scope, declared_thresholds
+from tfx_bridge.report.reading.reason import reason_for
 from tfx_bridge.report.reading.slices import Slices, name_of
 from tfx_bridge.report.reading.tfma_values import Key, number_fields, optional, slice_of
 from tfx_bridge.report.results import number_of
@@ -26,20 +27,18 @@ class _Check:
 
 
 class _Reading(NamedTuple):
-    """One slice's value. Distances over `scale` can be compared between metrics."""
+    """One slice's value. Margins over `scale` can be compared between metrics."""
 
     value: float
+    interval: tuple[float, float] | None
     bounds: list[float]
+    margin: float
     scale: float
 
-    @property
-    def distance(self) -> float:
-        if math.isnan(self.value):
-            return math.inf
-        return min((abs(self.value - bound) for bound in self.bounds), default=math.inf)
 
-
-def read_verdict(validation: Any, eval_config: Any, slices: Slices, baseline: str | None) -> Json:
+def read_verdict(
+    validation: Any, eval_config: Any, slices: Slices, baseline: str | None, on_intervals: bool
+) -> Json:
     if validation is None:
         reason = "The evaluation has no validation result, so nothing was blessed or refused."
         return {"blessed": None, "reason": reason, "checks": [], "missing_slices": []}
@@ -47,7 +46,7 @@ def read_verdict(validation: Any, eval_config: Any, slices: Slices, baseline: st
         Scope(spec).name for spec in (*validation.missing_slices, *validation.missing_cross_slices)
     ]
     described = [
-        _describe(check, slices, baseline, validation.validation_ok)
+        _describe(check, slices, baseline, validation.validation_ok, on_intervals)
         for check in _checks(validation, eval_config, slices, baseline)
     ]
     ranks = ("failed", "unchecked", "passed", "skipped")
@@ -61,7 +60,7 @@ def read_verdict(validation: Any, eval_config: Any, slices: Slices, baseline: st
     reason = (
         "There are no metrics: no rows were evaluated."
         if is_empty
-        else _reason(blessed, checks, missing)
+        else reason_for(blessed, checks, missing)
     )
     return {"blessed": blessed, "reason": reason, "checks": checks, "missing_slices": missing}
 
@@ -95,29 +94,40 @@ def _checks(
 
 
 def _describe(
-    check: _Check, slices: Slices, baseline: str | None, is_ok: bool
+    check: _Check, slices: Slices, baseline: str | None, is_ok: bool, on_intervals: bool
 ) -> tuple[Json, float]:
     """Returns a check's entry and, if it passed, by what share."""
-    rule, readings = check.rule, _readings(check, slices, baseline)
+    rule, readings = check.rule, _readings(check, slices, baseline, on_intervals)
     hidden = {record.name for record in slices.records if record.hidden}
-    unread = _Reading(math.nan, rule.bounds(None), 1.0)
+    unread = _Reading(math.nan, None, rule.bounds(None), -math.inf, 1.0)
+
+    def shown(value: float, reading: _Reading) -> str:
+        sign = "+" if rule.is_change and value > 0 else ""
+        return sign + text.apart_from(value, reading.bounds)
 
     def outcome(name: str, value: float | None) -> Json:
         if value is None:
             note = "hidden by min_slice_size" if name in hidden else "not computed"
             return {"slice": name, "text": note}
-        shown = text.apart_from(value, readings.get(name, unread).bounds)
-        sign = "+" if rule.is_change and value > 0 else ""
-        return {"slice": name, **number_fields(value), "text": f"{sign}{shown}"}
+        reading = readings.get(name, unread)
+        fields = {"slice": name, **number_fields(value), "text": shown(value, reading)}
+        if reading.interval:
+            lower, upper = reading.interval
+            interval = f"{shown(lower, reading)} to {shown(upper, reading)}"
+            fields |= {"lower": lower, "upper": upper, "interval": interval}
+            fields |= {"within_noise": text.is_noise(lower, upper)} if rule.is_change else {}
+        elif on_intervals and name in check.failures and check.failures[name].message:
+            fields["interval"] = None
+        return fields
 
     failures = [
         outcome(name, optional(check.failures[name].metric_value, "double_value"))
-        for name in sorted(check.failures, key=lambda n: (-readings.get(n, unread).distance, n))
+        for name in sorted(check.failures, key=lambda n: (readings.get(n, unread).margin, n))
     ]
     closest, share = None, math.inf
     if readings and not failures:
-        name, reading = min(readings.items(), key=lambda item: item[1].distance)
-        closest, share = outcome(name, reading.value), reading.distance / reading.scale
+        name, reading = min(readings.items(), key=lambda item: item[1].margin)
+        closest, share = outcome(name, reading.value), reading.margin / reading.scale
     if failures:
         status = "failed"
     elif rule.is_change and baseline is None:
@@ -128,6 +138,7 @@ def _describe(
         **slices.key_fields(check.key),
         "status": status,
         "rule": str(rule),
+        "on_interval": on_intervals and any("interval" in (o or {}) for o in (*failures, closest)),
         "threshold": strict({k: v for k, v in rule._asdict().items() if v is not None}),
         "applies_to": list(dict.fromkeys(scope.name for scope in check.scopes)),
         "slices_checked": len({*readings, *check.failures}),
@@ -137,52 +148,22 @@ def _describe(
     return entry, share
 
 
-def _readings(check: _Check, slices: Slices, baseline: str | None) -> dict[str, _Reading]:
+def _readings(
+    check: _Check, slices: Slices, baseline: str | None, on_intervals: bool
+) -> dict[str, _Reading]:
     key, rule, readings = check.key, check.rule, {}
     for record in slices.records:
-        value = number_of((record.changes if rule.is_change else record.values).get(key))
+        entry = (record.changes if rule.is_change else record.values).get(key, {})
+        value = number_of(entry)
         if value is not None and any(
             s.covers(record.features, record.versus) for s in check.scopes
         ):
             old = number_of(record.values.get(key._replace(model=baseline or "")))
             bounds = rule.bounds(old)
             scale = abs(old or 0) if rule.is_change else max(map(abs, bounds), default=0)
-            readings[record.name] = _Reading(value, bounds, scale or 1.0)
+            lower, upper = entry.get("lower"), entry.get("upper")
+            interval = None if lower is None or upper is None else (lower, upper)
+            held = interval if interval and on_intervals else [value]
+            margin = min(rule.margin(each, old) for each in held)
+            readings[record.name] = _Reading(value, interval, bounds, margin, scale or 1.0)
     return readings
-
-
-def _reason(blessed: bool | None, checks: list[Json], missing: list[str]) -> str:
-    applied = [check for check in checks if check["status"] != "skipped"]
-    if blessed is None or (blessed and not applied):
-        if checks and not applied:
-            return "There is no baseline, and every threshold is on the change from one."
-        return "The thresholds were met." if blessed else "The EvalConfig sets no thresholds."
-    if blessed:
-        count = "The threshold was" if len(applied) == 1 else f"All {len(applied)} thresholds were"
-        if applied[0]["closest"] is None:
-            return f"{count} met."
-        lead = ":" if len(applied) == 1 else ". The closest:"
-        return f"{count} met{lead} {_finding(applied[0], applied[0]['closest'])}."
-    failed = [check for check in applied if check["failures"]]
-    if failed:
-        others = f" {text.plural(len(failed) - 1, 'other threshold')} failed too."
-        return f"{_finding(failed[0], failed[0]['failures'][0])}.{others * (len(failed) > 1)}"
-    found = {name for check in applied if check["slices_checked"] for name in check["applies_to"]}
-    if absent := [name for name in missing if name not in found]:
-        return f"A threshold is set for {text.name(absent[0])}, and there is no such slice."
-    if missing:
-        # TFMA looks for the slices of a cross-slice threshold among the plain ones.
-        return f"Every threshold was met, but TFMA reports {text.name(missing[0])} as missing."
-    return "TFMA refused the model, and recorded no threshold that failed."
-
-
-def _finding(check: Json, outcome: Json) -> str:
-    model = "" if check["model"] == "candidate" else check["model"]
-    metric = text.name("/".join(filter(None, (model, check["output"], check["metric"]))))
-    if "class_id" in check:
-        metric += f" of class {check['class_id']}"
-    where = "overall" if outcome["slice"] == "Overall" else f"on {text.name(outcome['slice'])}"
-    if check["threshold"]["is_change"]:
-        verb = "changed by" if "value" in outcome else "is"
-        return f"{metric} {verb} {outcome['text']} {where}, and needs {check['rule']}"
-    return f"{metric} is {outcome['text']} {where}, and must be {check['rule']}"

@@ -4,6 +4,8 @@ A user's class has what the library classes that it inherits from have. Its own 
 """
 
 import importlib
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -85,6 +87,14 @@ def needs_of(config: Any, encoding: str) -> Need:
     if classes & READ_PROBABILITIES or encoding == "one_hot":
         return Need.PROBABILITIES | logits
     return Need.SCORES | logits
+
+
+def by_head(config: Any) -> Iterator[tuple[tuple[str, str], Any, Any]]:
+    """Yields each model name and output name with each metric that reads it, and its spec."""
+    for spec in config.metrics_specs:
+        heads = list(itertools.product(spec.model_names, spec.output_names or [""]))
+        for metric in (each for each in spec.metrics if "ExampleCount" not in ancestry(each)):
+            yield from ((head, metric, spec) for head in heads)
 
 
 def pools_classes(config: Any, spec: Any) -> bool:

@@ -56,6 +56,7 @@ class Ids(Prediction):
         is_ragged = np.ma.isMaskedArray(output)
         whole, present = read_ids(self, targets, output)
         whole = np.asarray(whole)
+        whole = np.where(present, whole, _blank(whole)) if is_ragged else whole
         present = present & (whole != b"" if whole.dtype == object else whole >= 0)
         if targets.values.dtype != object:
             largest = targets.values[targets.mask != 0].max(initial=0)

@@ -16,7 +16,8 @@ class Logits(Scores):
 
     def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Reduction:
         columns, _ = self._class_columns(output, positions, label, from_logits=True)
-        if self.label.encoding != "one_hot" or self.needs & (Need.SCORES | Need.LOGITS):
+        are_reduced = self.label.encoding == "one_hot" and output.shape[1] > 2
+        if not are_reduced or self.needs & (Need.SCORES | Need.LOGITS):
             logits = output[positions]
             columns |= {Need.LOGITS: logits, Need.SCORES: self._probabilities(logits)}
         return columns, evidence_in(output, positions)

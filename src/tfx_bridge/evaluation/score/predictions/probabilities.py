@@ -28,6 +28,8 @@ class Probabilities(Scores):
         if self.label.encoding != "one_hot" or self.needs & (Need.SCORES | Need.LOGITS):
             columns[Need.SCORES] = self._finite(output[positions])
             total = columns[Need.SCORES].sum(axis=1)
+        elif output.shape[1] <= 2:
+            columns[Need.SCORES] = output[positions]
         is_known = self.ending is Ending.PROBABILITIES
         evidence = evidence_in_sums(total, output) if is_known else evidence_in(output, positions)
         is_exclusive = self._is_exclusive(output.shape[1])

@@ -15,13 +15,17 @@ from tfx_bridge.evaluation.score.predictions.ids import read_ids
 from tfx_bridge.evaluation.score.predictions.prediction import Prediction, Reduction
 from tfx_bridge.evaluation.score.targets import Targets
 from tfx_bridge.labels import ResolvedLabelTransform
-from tfx_bridge.metrics.outcomes import Need
+from tfx_bridge.metrics.outcomes import Columns, Need
 
 _COMPARED_AT_ONCE = 2**20
+_ITEMS_SHOWN = 10
 
 
 class RankedIds(Prediction):
-    """A row is one position, and all the values of its label are its true items."""
+    """A row is one position, and all the values of its label are its true items.
+
+    For the worst examples, `Need.PAIR` holds a row's first true items and first returned ones.
+    """
 
     meaning = "ranked_ids"
     gives = Need.CORRECT | Need.OUTSCORED_BY | Need.RANK | Need.PLACES | Need.OFFSET
@@ -40,7 +44,7 @@ class RankedIds(Prediction):
             self.align(targets, np.full(shape, blank, type(blank)))
         return sizes[-1] if sizes else None
 
-    def align(self, targets: Targets, output: Output) -> tuple[Targets, np.ndarray]:
+    def align(self, targets: Targets, output: Output) -> tuple[Targets, Columns]:
         ranked, present = read_ids(self, targets, output)
         if any(size != 1 for size in ranked.shape[1:-1]):
             raise BridgeError(
@@ -49,7 +53,7 @@ class RankedIds(Prediction):
             )
         if self.label.has_names:
             targets = targets.within(self.label.depth or 0)
-        items = targets.values
+        items, given = targets.values, ranked
         if isinstance(ranked, tf.Tensor):
             # As text, since the strings in one out-of-vocabulary bucket are different items.
             strings = targets.source
@@ -69,13 +73,18 @@ class RankedIds(Prediction):
             example_weight=weights.sum(axis=1, where=is_item, dtype=float) / counts,
             positions=np.minimum(targets.positions, 1),
         )
-        return by_row, _places(items, is_item, ranked, present)
+        columns = {Need.PLACES: _places(items, is_item, ranked, present)}
+        if Need.PAIR in self.needs:
+            true = targets.values if targets.source is None else targets.source
+            first = np.asarray(given[..., :_ITEMS_SHOWN])
+            columns[Need.PAIR] = np.stack([_first(true, is_item), _first(first, present)], axis=1)
+        return by_row, columns
 
-    def reduce(self, output: np.ndarray, positions: np.ndarray, label: np.ndarray) -> Reduction:
-        places = output[positions]
-        rank = np.fmin.reduce(places, axis=1, initial=np.inf)
-        columns = {Need.PLACES: places, Need.RANK: rank, Need.OUTSCORED_BY: rank - 1}
-        return columns | {Need.CORRECT: rank == 1}, Evidence.NOTHING
+    def reduce(self, output: Columns, positions: np.ndarray, label: np.ndarray) -> Reduction:
+        columns = {need: column[positions] for need, column in output.items()}
+        rank = np.fmin.reduce(columns[Need.PLACES], axis=1, initial=np.inf)
+        columns |= {Need.RANK: rank, Need.OUTSCORED_BY: rank - 1, Need.CORRECT: rank == 1}
+        return columns, Evidence.NOTHING
 
     @functools.cached_property
     def _entries(self) -> np.ndarray:
@@ -84,6 +93,20 @@ class RankedIds(Prediction):
         entries = np.full(max(label.vocabulary_depth, label.depth or 0) + 1, None)
         entries[label.id_offset :][: len(label.tokens)] = label.tokens
         return entries
+
+
+def _first(lists: np.ndarray, is_there: np.ndarray) -> np.ndarray:
+    """Returns the first items of each row, padded with -1."""
+    lists = lists.reshape(len(lists), lists[:1].size)
+    is_there = is_there[:, : lists.shape[1]]
+    first = np.full((len(lists), _ITEMS_SHOWN), -1, lists.dtype)
+    if is_there.all():
+        first[:, : lists.shape[1]] = lists[:, :_ITEMS_SHOWN]
+        return first
+    slots = is_there.cumsum(axis=1) - 1
+    is_kept = is_there & (slots < _ITEMS_SHOWN)
+    first[np.nonzero(is_kept)[0], slots[is_kept]] = lists[is_kept]
+    return first
 
 
 def _numbered(items: np.ndarray, ranked: tf.Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,8 @@ from tfx import v1 as tfx
 
 from tests.deploy import small_pipeline
 from tests.deploy.results import assert_same_bundle, assert_same_metrics, groups, overall_metrics
-from tests.deploy.scale_out.nodes import beam_nodes, evaluator, upstream_nodes
+from tests.deploy.scale_out.nodes import WORST_EXAMPLES, beam_nodes, evaluator, upstream_nodes
+from tfx_bridge.report import Evaluation
 
 EVAL_ROWS = 20_000
 # It makes the workers import the module, which they can do only if it was shipped to them.
@@ -110,6 +111,18 @@ def test_with_no_label_transform_it_gives_the_same_auc_intervals_and_ranking(fol
     assert (metrics["total_queries"], metrics["total_documents"]) == (20, EVAL_ROWS)
     assert 0 < metrics["ndcg"] < 1
     assert 0.4 < metrics["auc"] < 0.6
+
+
+@pytest.mark.parametrize("node", ["Evaluator", "DropIn"])
+def test_the_worst_examples_and_the_curves_are_the_same(folder, node):
+    on_cluster, alone = map(Evaluation.load, outputs(folder, node, "evaluation"))
+    found, expected = on_cluster.worst_examples(), alone.worst_examples()
+    assert len(found) == WORST_EXAMPLES
+    assert found[["file", "place"]].equals(expected[["file", "place"]])
+    assert list(found.loss) == pytest.approx(list(expected.loss))
+    charts = on_cluster.content.get("charts")
+    assert charts == alone.content.get("charts")
+    assert bool(charts) == (node == "DropIn")
 
 
 def test_both_workers_do_inference_from_one_input_file(folder):

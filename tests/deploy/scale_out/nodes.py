@@ -10,6 +10,7 @@ from tfx_bridge.components import Evaluator, GroupExamples, Trainer, Transformed
 
 METRICS = ("ExampleCount", "CategoricalAccuracy", "Perplexity", "MacroF1", "PerClassReport")
 INTERVALS = {"compute_confidence_intervals": {"value": True}}
+WORST_EXAMPLES = 20
 
 
 def run_fn(fn_args):
@@ -81,6 +82,7 @@ def drop_in(upstream):
             options=INTERVALS,
         ),
         engine="bridge",
+        worst_examples=WORST_EXAMPLES,
     ).with_id("DropIn")
 
 
@@ -89,7 +91,7 @@ def beam_nodes(upstream):
     example_gen, *_, transform, _, _ = upstream
     return [
         TransformedExampleBridge.from_transform(transform, label_transform=small_pipeline.LABELS),
-        evaluator(upstream),
+        evaluator(upstream, worst_examples=WORST_EXAMPLES),
         drop_in(upstream),
         GroupExamples(examples=example_gen.outputs["examples"], key="group"),
     ]

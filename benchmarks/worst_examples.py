@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -26,14 +27,18 @@ def in_turns(folder: str, work: str, size: int, kind: str, runs: int) -> Callabl
         run()
         return time.perf_counter() - start
 
+    def pair(order: int) -> tuple[float, float]:
+        timed = {count: seconds(count) for count in (0, _COLLECTED)[::order]}
+        return timed[0], timed[_COLLECTED]
+
     seconds(_COLLECTED)
-    return lambda: [(seconds(0), seconds(_COLLECTED)) for _ in range(runs)]
+    return lambda: [pair(-1 if run % 2 else 1) for run in range(runs)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--runs", type=int, default=9)
+    parser.add_argument("--runs", type=int, default=15)
     options, rows = parser.parse_args(), []
     for work in (*one_import.CONFIGS, "sequences"):
         size = _SEQUENCES if work == "sequences" else options.rows
@@ -45,10 +50,12 @@ def main() -> None:
             for kind in ["label"] if work == "sequences" else ["ours", "label"]:
                 case = {"folder": folder, "work": work, "size": size, "kind": kind}
                 pairs = measure(in_turns, **case, runs=options.runs).result
-                # The best of each, since other work on a host slows a run by more than this does.
-                old, new = map(min, zip(*pairs, strict=True))
-                rows.append([work, kind == "label", old, new, 100 * (new / old - 1)])
-    print_table(["Work", "Label transform", "Without, s", "With, s", "% more"], rows)
+                # A host's speed drifts by more than this costs, so only neighbours are compared.
+                low, middle, high = statistics.quantiles(100 * (b / a - 1) for a, b in pairs)
+                without = statistics.median(pair[0] for pair in pairs)
+                rows.append([work, kind == "label", without, middle, low, high])
+    more = ["Median % more", "Lower quartile", "Upper quartile"]
+    print_table(["Work", "Label transform", "Without, s", *more], rows)
 
 
 if __name__ == "__main__":

@@ -15,8 +15,9 @@ import threadpoolctl
 from tfx_bridge.evaluation.score.last_layer.deferred import Deferred, Layer, Summary
 from tfx_bridge.metrics.reductions import exp_total
 
-# Smaller tiles are no faster to multiply, and the threads then wait longer for Python's lock.
-_SPAN, _TILE_POSITIONS, _TILE_CLASSES = 2048, 1024, 2048
+# Tiles twice as large took a tenth longer on an AMD EPYC. With smaller ones the threads wait more
+# for Python's lock, which was slow on an Intel Xeon.
+_SPAN, _TILE_POSITIONS, _TILE_CLASSES = 2048, 256, 4096
 # BLAS rounds otherwise than TensorFlow, and even differently at different places in one product.
 # This is how far, in units of the last digit of the sum of a logit's terms.
 _ROUNDING = 4

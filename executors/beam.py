@@ -4,9 +4,9 @@ import copy
 import itertools
 
 from tfx_bridge import storage
+from tfx_bridge.beam_setup import SKIP_SDIST, complete_beam_args
 from tfx_bridge.compat.beam import BaseBeamExecutor
 from tfx_bridge.compat.components import Artifacts, uris_in
-from tfx_bridge.deploy.beam_args import SKIP_SDIST, complete_beam_args
 
 
 class BeamExecutor(BaseBeamExecutor):

@@ -10,8 +10,8 @@ from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.components import Trainer, Tuner
 from tfx_bridge.pipelines.classifier import features, model
 from tfx_bridge.pipelines.classifier.data import LabelledRows
+from tfx_bridge.pipelines.locations import Locations
 from tfx_bridge.pipelines.shared import common_nodes, keras_models
-from tfx_bridge.pipelines.shared.locations import Locations
 
 # Only these reach the Tuner and the Trainer, so that a new threshold does not defeat their cache.
 _TRAINING_OPTIONS = ("trials", "epochs", "max_steps_per_epoch", "batch_size", "seed")

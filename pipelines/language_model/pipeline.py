@@ -10,8 +10,8 @@ from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.components import Trainer
 from tfx_bridge.pipelines.language_model import features, model, tokens
 from tfx_bridge.pipelines.language_model.data import Corpus
+from tfx_bridge.pipelines.locations import Locations
 from tfx_bridge.pipelines.shared import common_nodes, keras_models
-from tfx_bridge.pipelines.shared.locations import Locations
 
 # These do not reach the Trainer, so that a new threshold does not defeat its cache.
 _OTHER_OPTIONS = ("name", "max_perplexity", "baseline", "baseline_tolerance", "pushed_baseline")

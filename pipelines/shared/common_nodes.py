@@ -8,10 +8,10 @@ from typing import Any
 from tfx import v1 as tfx
 
 from tfx_bridge import storage
+from tfx_bridge.beam_setup import local_beam_args
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.components import Evaluator, LatestPushedModel, Pusher, TransformedExampleBridge
-from tfx_bridge.deploy.beam_args import local_beam_args
-from tfx_bridge.pipelines.shared.locations import Locations
+from tfx_bridge.pipelines.locations import Locations
 from tfx_bridge.pipelines.shared.splits import SPLITS, file_name, short_digest
 
 

@@ -7,7 +7,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from tfx_bridge.deploy.beam_args import complete_beam_args, local_beam_args, package_wheel
+from tfx_bridge.beam_setup import complete_beam_args, local_beam_args, package_wheel
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.executors.beam import BeamExecutor
 

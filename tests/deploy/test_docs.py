@@ -8,8 +8,8 @@ from tfx import v1 as tfx
 
 from tests.deploy import nodes, small_pipeline
 from tests.docs_code import ROOT, python_blocks
+from tfx_bridge.beam_setup import complete_beam_args, package_wheel
 from tfx_bridge.components import Evaluator
-from tfx_bridge.deploy.beam_args import complete_beam_args, package_wheel
 from tfx_bridge.executors import vertex
 
 

@@ -19,11 +19,11 @@ from tfx.v1.types.standard_artifacts import Examples, Model, TransformGraph
 from tests.deploy import nodes, small_pipeline
 from tests.deploy.kfp_cluster import Cluster
 from tfx_bridge.components import Trainer, TransformedExampleBridge
-from tfx_bridge.deploy.kubeflow.component import Names
-from tfx_bridge.deploy.kubeflow.task_spec import TaskSpec, inert_json
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.kubeflow import to_kfp_pipeline
+from tfx_bridge.kubeflow.component import Names
 from tfx_bridge.kubeflow.task import run_task
+from tfx_bridge.kubeflow.task_spec import TaskSpec, inert_json
 from tfx_bridge.storage.formats import KFP_TASK
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/kubeflow_task_v1.json"

@@ -74,7 +74,7 @@ def test_on_kubeflow_a_second_run_with_another_vocabulary_refuses_a_worse_model(
             assert not [uri for uri in cluster.uris(output["uri"]) if uri.endswith("/")]
         classes = json.loads(outputs["trainer"]["model"]["metadata"]["classes"])
         results = json.loads(
-            cluster.read(f"{outputs['evaluator']['evaluation']['uri']}/metrics.json")
+            cluster.read(f"{outputs['evaluator']['evaluation']['uri']}/results.json")
         )
         return outputs, classes, results
 

@@ -106,7 +106,7 @@ def run_recipe(folder, name, rows, model):
 
 
 def passed(evaluation):
-    checks = json.loads(Path(evaluation.uri, "metrics.json").read_text())["verdict"]["checks"]
+    checks = json.loads(Path(evaluation.uri, "results.json").read_text())["verdict"]["checks"]
     assert {each["status"] for each in checks} == {"passed"}
     return {each["metric"] for each in checks}
 

@@ -85,10 +85,10 @@ def test_each_file_is_read_once_and_a_failed_rerun_leaves_no_verdict(tmp_path, m
 
 
 def test_a_refused_run_leaves_the_users_own_files_alone(tmp_path, model):
-    (tmp_path / "metrics.json").write_text("mine")
+    (tmp_path / "results.json").write_text("mine")
     with pytest.raises(BridgeError, match="no file of examples"):
         evaluate_saved_model(model, tmp_path / "nowhere", Y, tmp_path)
-    assert (tmp_path / "metrics.json").read_text() == "mine"
+    assert (tmp_path / "results.json").read_text() == "mine"
 
 
 def test_a_schema_is_held_to_every_row(tmp_path, model, capfd):

@@ -54,7 +54,7 @@ def test_an_evaluation(first_demo, capfd):
 
 def test_report_writes_the_page_again_or_elsewhere(first_demo, capfd, tmp_path):
     folder = Path(shutil.copytree(first_demo.summary["evaluation"], tmp_path / "évaluation [1]"))
-    for name in ("report.html", "metrics.json"):
+    for name in ("report.html", "results.json"):
         (folder / name).unlink()
     elsewhere = tmp_path / "new" / "page.html"
 
@@ -63,6 +63,6 @@ def test_report_writes_the_page_again_or_elsewhere(first_demo, capfd, tmp_path):
     }
     assert not (folder / "report.html").exists()
     assert command.in_this_process(capfd, "report", folder).stdout == f"{folder}/report.html\n"
-    assert (folder / "metrics.json").is_file()
+    assert (folder / "results.json").is_file()
     for page in (elsewhere, folder / "report.html"):
         assert page.read_bytes() == Path(first_demo.summary["report"]).read_bytes()

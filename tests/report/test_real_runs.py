@@ -60,7 +60,7 @@ def test_the_report_of_a_stock_run_leaves_it_readable_by_tfma(stock_run):
     folder, columns = stock_run
     before = tfx_bridge.load_metrics(folder)
     page = Path(write_report(folder)).read_text(encoding="utf-8")
-    content = json.loads(Path(folder, "metrics.json").read_text(), parse_constant=refuse)
+    content = json.loads(Path(folder, "results.json").read_text(), parse_constant=refuse)
     assert tfx_bridge.load_metrics(folder).equals(before)
     assert len(list(tfma.load_metrics(folder))) == len(content["slices"]) == 5
     assert (
@@ -112,7 +112,7 @@ def test_a_stock_confusion_plot_gives_results_by_class_and_small_slices_stay_hid
 
 
 def test_our_evaluator_writes_both_files(own_run):
-    content = json.loads((own_run / "metrics.json").read_text(), parse_constant=refuse)
+    content = json.loads((own_run / "results.json").read_text(), parse_constant=refuse)
     assert content["verdict"]["blessed"] is False
     assert content["verdict"]["reason"] == (
         "categorical_accuracy is 0.5 on region=N, and must be at least 0.6."

@@ -150,7 +150,6 @@ def test_class_names_and_items_with_no_vocabulary(plain_graph, tmp_path, capfd):
         bridge(tmp_path / "unknown", plain_graph, [{"text": ["emu"]}], labels[0])
 
 
-def test_only_a_bundle_that_needs_format_2_has_it(plain_graph, tmp_path):
-    for version, label in ((1, Y), (2, LabelTransform("y", class_names=["no", "yes"]))):
-        bundle = bridge(tmp_path / str(version), plain_graph, [{"y": [1]}], label)
-        assert json.loads(Path(bundle.uri, "bundle.json").read_text())["format_version"] == version
+def test_a_bundle_is_written_in_the_newest_format(plain_graph, tmp_path):
+    bundle = bridge(tmp_path, plain_graph, [{"y": [1]}], Y)
+    assert json.loads(Path(bundle.uri, "bundle.json").read_text())["format_version"] == 2

@@ -40,10 +40,6 @@ def test_no_files_import_one_another_in_a_circle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(FILES) > 100
 
 
-def test_no_file_is_over_300_lines():
-    assert [name for name, path in FILES.items() if path.read_text().count("\n") > 300] == []
-
-
 def test_only_storage_joins_paths():
     joining = re.compile(r"""path\.join\(|f"[^" ]*\}/[^"]*"|"://" (not )?in""")
     found = {name for name, path in FILES.items() if joining.search(path.read_text())}

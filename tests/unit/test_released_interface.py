@@ -1,4 +1,4 @@
-"""A program written against the first release keeps working."""
+"""A program that follows a release's docs keeps working."""
 
 import importlib
 import inspect
@@ -8,7 +8,7 @@ import pytest
 
 from tests.docs_code import ROOT
 
-LINES = (ROOT / "tests/fixtures/released-interface.txt").read_text().splitlines()[1:]
+LINES = (ROOT / "tests/fixtures/released-names.txt").read_text().splitlines()[1:]
 # Compiled demo pipelines and saved Keras models name these.
 STORED_NAMES = [
     "tfx_bridge.kubeflow.task:run_task(task_spec, arguments)",
@@ -28,6 +28,8 @@ def test_the_name_is_there_and_takes_the_released_calls(line):
     module, names, released = re.fullmatch(r"([\w.]+):?([\w.]*)(?:\((.*)\))?", line).groups()
     owner = found = importlib.import_module(module)
     for name in filter(None, names.split(".")):
+        if hasattr(found, "__path__") and not hasattr(found, name):
+            importlib.import_module(f"{module}.{name}")
         owner, found = found, getattr(found, name)
     if released is None:
         return

@@ -9,13 +9,13 @@ import shlex
 from pathlib import Path
 
 from tfx_bridge import storage
-from tfx_bridge.deploy.beam_args import complete_beam_args, with_local_defaults
+from tfx_bridge.beam_setup import complete_beam_args, with_local_defaults
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.cli.demos import selection
 from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.output.formatting import printable
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
-from tfx_bridge.pipelines.shared.locations import Locations
+from tfx_bridge.pipelines.locations import Locations
 
 _SUFFIXES = {"vertex": (".json",), "kubeflow": (".yaml", ".yml")}
 _SUBMIT = (
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         complete_beam_args(beam_args)  # Refuses now what the tasks would refuse later.
         output.parent.mkdir(parents=True, exist_ok=True)
         if args.target == "vertex":
-            from tfx_bridge.deploy.vertex import compile_job
+            from tfx_bridge.vertex import compile_job
 
             pipeline = chosen.create_pipeline(locations, beam_args)
             compile_job(pipeline, image=args.image, output=output)

@@ -10,7 +10,7 @@ from tfx_bridge.pipelines.cli.output.evaluation_summary import evaluation_text, 
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, and_more, as_json, as_table
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
 from tfx_bridge.report.folder import Folder
-from tfx_bridge.storage.formats import BUNDLE, METRICS
+from tfx_bridge.storage.formats import BUNDLE
 
 _CLASSES_SHOWN = 10
 # With more ids than this beyond the vocabulary, only the classes that occur are listed.
@@ -43,7 +43,7 @@ def _describe(where: str) -> tuple[dict[str, Any], str]:
         description = manifest.describe(path)
         return description, as_table(description.items())
     evaluation = Folder(path)
-    if evaluation.has_tfma_output or METRICS.name in evaluation.names:
+    if evaluation.has_tfma_output or evaluation.results:
         description = summarize(path)
         return description, evaluation_text(description)
     raise BridgeError(

@@ -1,4 +1,4 @@
-"""Write report.html and metrics.json for an evaluation, ours or the stock Evaluator's."""
+"""Write report.html and results.json for an evaluation, ours or the stock Evaluator's."""
 
 import argparse
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.cli.glob_safe_paths import without_glob_characters
-from tfx_bridge.pipelines.shared.locations import Locations
+from tfx_bridge.pipelines.locations import Locations
 from tfx_bridge.pipelines.shared.splits import SPLITS, Records, file_name
 
 

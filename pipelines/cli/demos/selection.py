@@ -9,7 +9,7 @@ from typing import Any
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.language_model.data import read_corpus
-from tfx_bridge.pipelines.shared.locations import Locations
+from tfx_bridge.pipelines.locations import Locations
 
 LANGUAGE_MODEL, CLASSIFIER = "language-model", "classifier"
 

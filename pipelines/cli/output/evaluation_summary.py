@@ -12,7 +12,7 @@ _SLICES_SHOWN = 20
 
 
 def summarize(uri: str) -> dict[str, Any]:
-    """`metrics` and `baseline_metrics` are overall. Per-class results stay in metrics.json."""
+    """`metrics` and `baseline_metrics` are overall. Per-class results stay in results.json."""
     evaluation = Evaluation.load(uri)
     results = Results(evaluation.content)
     report = storage.join(evaluation.uri, layout.REPORT)

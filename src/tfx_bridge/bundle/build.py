@@ -10,7 +10,6 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 from tfx_bridge import storage
 from tfx_bridge.bundle import example_checks, provenance, scan
 from tfx_bridge.bundle.bundle import Bundle
-from tfx_bridge.bundle.model_record import version_for
 from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.bundle.statistics import parse_statistics, read_statistics
 from tfx_bridge.errors import BridgeError, unwrapped
@@ -58,7 +57,7 @@ def build_bundle(
     ]
 
     manifest = bundle_pb2.BundleManifest(
-        format_version=2 if is_parquet else version_for(labels),
+        format_version=BUNDLE.version,
         payload_format=format.payload_format if is_parquet else "",
         uri=bundle_uri,
         transform_graph_uri=sources.graph_uri,

@@ -6,13 +6,12 @@ model can serve as a baseline or a warm start after its own Transform run has be
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 from tfx_bridge import storage
 from tfx_bridge.bundle.bundle import Bundle
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform
+from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.proto import bundle_pb2
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import MODEL_PROPERTIES, MODEL_RECORD
@@ -36,16 +35,11 @@ class ModelRecord:
         return tft.TFTransformOutput(self.transform_graph_uri)
 
 
-def version_for(labels: Sequence[LabelTransform]) -> int:
-    """The oldest format that holds these labels, so that older releases open what they can."""
-    return 2 if any(each.given_names or each.prediction != "scores" for each in labels) else 1
-
-
 def write_model_record(model_uri: str, bundle: Bundle) -> None:
     root = storage.location(model_uri)
     storage.copy_folder(bundle.transform_graph_uri, storage.join(root, _GRAPH))
     record = bundle_pb2.ModelRecord(
-        format_version=version_for(bundle.label_transforms),
+        format_version=MODEL_RECORD.version,
         labels=[label.to_resolved_proto() for label in bundle.label_transforms],
         bundle_uri=bundle.uri,
     )

@@ -18,8 +18,8 @@ import tensorflow as tf
 
 from tfx_bridge import storage
 from tfx_bridge.data import manifest as manifests, specs
-from tfx_bridge.data.company import Company
 from tfx_bridge.data.manifest import Manifest, Shard
+from tfx_bridge.data.save_lock import SaveLock
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.storage.formats import SAVED_DATA
 
@@ -47,7 +47,7 @@ class Save:
             raise BridgeError(f"{self._folder} is a file, and a save needs a folder.")
         self._require_same_kind()
         storage.make_folder(self._folder)
-        self._company = Company(self._folder)
+        self._lock = SaveLock(self._folder)
         try:
             _write(self._claim(self._id), b"")
         except BaseException:
@@ -120,7 +120,7 @@ class Save:
         """Deletes this save's spare files, and other saves' too unless one is known to run."""
         # What cannot be deleted now is harmless, and the next save tries again.
         with contextlib.suppress(OSError, tf.errors.OpError, BridgeError):
-            with self._company.leave() as is_last:
+            with self._lock.leave() as is_last:
                 matches = map(_FILE_OF_A_SAVE.fullmatch, storage.names_in(self._folder))
             owners = {match[0]: match[1] for match in matches if match}
             if not (self._is_committed if is_last is None else is_last):

@@ -1,1 +1,1 @@
-"""Running elsewhere: Vertex AI, Kubeflow and Beam's remote workers."""
+"""What running elsewhere takes: this package as a wheel, and refusals of what cannot run."""

@@ -10,9 +10,9 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_bridge import report, storage
+from tfx_bridge.beam_setup import complete_beam_args
 from tfx_bridge.bundle import Bundle
 from tfx_bridge.compat.analysis import config_pb2
-from tfx_bridge.deploy.beam_args import complete_beam_args
 from tfx_bridge.errors import BridgeError, positive_integer
 from tfx_bridge.evaluation.job import (
     DEFAULT_MAX_BATCH_BYTES,

@@ -10,6 +10,6 @@ require_extra("kfp", __name__)
 __all__ = ["to_kfp_pipeline"]
 
 if TYPE_CHECKING:
-    from tfx_bridge.deploy.kubeflow.pipeline import to_kfp_pipeline
+    from tfx_bridge.kubeflow.pipeline import to_kfp_pipeline
 
 __getattr__ = lazy_exports(__name__)

@@ -7,7 +7,7 @@ from tfx_bridge.compat.imports import require_extra
 from tfx_bridge.report.folder import Folder
 from tfx_bridge.report.results import Results
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.formats import METRICS, WORST_EXAMPLES, Json
+from tfx_bridge.storage.formats import RESULTS, RESULTS_AS_METRICS, WORST_EXAMPLES, Json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +18,7 @@ class Evaluation:
 
     Attributes:
         uri: The folder.
-        content: What metrics.json holds, or would hold.
+        content: What results.json holds, or would hold.
     """
 
     def __init__(self, uri: str, content: Json) -> None:
@@ -29,8 +29,8 @@ class Evaluation:
     def load(cls, uri: Any) -> "Evaluation":
         """Opens an evaluation, given its path, its URI or its artifact. Writes nothing."""
         folder = Folder(uri)
-        if METRICS.name in folder.names:
-            content = METRICS.read(folder.uri)
+        if results := folder.results:
+            content = results.read(folder.uri)
             if not folder.shards("metrics") or content["source_digest"] == folder.digest():
                 return cls(folder.uri, content)
         return cls(folder.uri, _read_tfma_output(folder))
@@ -92,15 +92,15 @@ def load_metrics(uri: Any, *, per_class: bool = True) -> "pd.DataFrame":
 
 
 def write_report(evaluation_uri: Any) -> str:
-    """Writes metrics.json and report.html beside TFMA's files, and returns the report's path."""
+    """Writes results.json and report.html beside TFMA's files, and returns the report's path."""
     folder = Folder(evaluation_uri)
-    if not folder.shards("metrics") and METRICS.name in folder.names:
+    if not folder.shards("metrics") and folder.results:
         evaluation = Evaluation.load(folder.uri)
     else:
         evaluation = Evaluation(folder.uri, _read_tfma_output(folder))
-    # Without a metrics*.tfrecord or .parquet, TFMA's loaders read any metrics* file as records.
-    if any("." in name for name in folder.shards("metrics")):
-        METRICS.write(folder.uri, evaluation.content)
+    RESULTS.write(folder.uri, evaluation.content)
+    if RESULTS_AS_METRICS in layout.results_in(folder.uri):
+        storage.remove(RESULTS_AS_METRICS.path(folder.uri))
     storage.write(folder.path(layout.REPORT), evaluation.html().encode())
     return folder.path(layout.REPORT)
 
@@ -108,7 +108,7 @@ def write_report(evaluation_uri: Any) -> str:
 def _read_tfma_output(folder: Folder) -> Json:
     if not folder.has_tfma_output:
         raise folder.no_evaluation()
-    require_extra("tfx", f"Reading an evaluation that has no current {METRICS.name}")
-    from tfx_bridge.report.reading.metrics_json import read_content
+    require_extra("tfx", f"Reading an evaluation that has no current {RESULTS.name}")
+    from tfx_bridge.report.reading.results_json import read_content
 
     return read_content(folder)

@@ -8,7 +8,7 @@ from typing import Any
 from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.formats import METRICS
+from tfx_bridge.storage.formats import RESULTS, RESULTS_AS_METRICS, Format
 
 
 class Folder:
@@ -17,7 +17,11 @@ class Folder:
     def __init__(self, where: Any) -> None:
         is_channel = hasattr(where, "type_name") and hasattr(where, "get")
         self.uri = storage.location(_artifacts_in(where) if is_channel else where)
-        is_ours = storage.name_of(self.uri) in (METRICS.name, layout.REPORT)
+        is_ours = storage.name_of(self.uri) in (
+            RESULTS.name,
+            RESULTS_AS_METRICS.name,
+            layout.REPORT,
+        )
         if is_ours and not storage.is_folder(self.uri):
             self.uri = storage.parent(self.uri)
         self.names = storage.names_in(self.uri)
@@ -31,11 +35,18 @@ class Folder:
         return list(filter(pattern.fullmatch, self.names))
 
     @property
+    def results(self) -> Format | None:
+        """The file of results, under whichever name it has."""
+        if RESULTS.name in self.names:
+            return RESULTS
+        return next(iter(layout.results_in(self.uri)), None)
+
+    @property
     def has_tfma_output(self) -> bool:
         return bool(self.shards("(metrics|validations)")) or layout.EVAL_CONFIG in self.names
 
     def digest(self) -> str:
-        """Tells whether TFMA has written here again since metrics.json was made."""
+        """Tells whether TFMA has written here again since results.json was made."""
         digest = hashlib.sha256()
         for name in self.shards("(metrics|validations)"):
             digest.update(storage.read(self.path(name)))

@@ -1,4 +1,4 @@
-"""The content of metrics.json as a tidy pandas frame."""
+"""The content of results.json as a tidy pandas frame."""
 
 from collections.abc import Iterator
 from typing import Any

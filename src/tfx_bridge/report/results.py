@@ -1,4 +1,4 @@
-"""The content of metrics.json, looked up by slice and series.
+"""The content of results.json, looked up by slice and series.
 
 A *series* is one metric of one model and output, followed across the slices.
 """

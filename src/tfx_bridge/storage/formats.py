@@ -85,11 +85,13 @@ MODEL_PROPERTIES = Format(
 GROUPING = Format("grouping.json", ("keys", "source_uris"))
 SAVED_DATA = Format("manifest.json", if_damaged="Delete the folder and save again.")
 DETAILS = Format("details.json", ("rows", "notes", "labels"), if_damaged=_DELETE_IT)
-METRICS = Format(
-    "metrics.json",
+RESULTS = Format(
+    "results.json",
     ("source_digest", "models", "verdict", "slices", "labels", "notes", "other_outputs"),
     if_damaged=_DELETE_IT,
 )
+# Its first name, which TFMA's loaders take for one of their own files.
+RESULTS_AS_METRICS = dataclasses.replace(RESULTS, name="metrics.json")
 WORST_EXAMPLES = Format(
     "worst_examples.json", ("outputs",), if_damaged="Delete it, and the rest opens without it."
 )

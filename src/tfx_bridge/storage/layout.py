@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.storage.files import exists, is_folder, names_in, read, remove
-from tfx_bridge.storage.formats import DETAILS, METRICS, WORST_EXAMPLES
+from tfx_bridge.storage.formats import DETAILS, RESULTS, RESULTS_AS_METRICS, WORST_EXAMPLES, Format
 from tfx_bridge.storage.paths import join, name_of, parent
 
 SPLIT_PREFIX = "Split-"
@@ -59,12 +59,19 @@ def model_artifact_of(path: str) -> str:
     return parent(path) if name_of(path) == SERVING else path
 
 
+def results_in(uri: str) -> list[Format]:
+    """Returns the files of results that tfx-bridge wrote into a folder, the current name first."""
+    found = (each for each in (RESULTS, RESULTS_AS_METRICS) if each.is_in(uri))
+    return [each for each in found if b'"source_digest"' in read(each.path(uri))]
+
+
 def clear_evaluation(uri: str) -> None:
     """Removes a run's results from a folder, and leaves other files alone."""
     names = list(filter(_TFMA_RESULT.fullmatch, names_in(uri)))
     # Files of these names may be the user's own, if no evaluation was ever written here.
-    if names or (METRICS.is_in(uri) and b'"source_digest"' in read(METRICS.path(uri))):
-        names = [METRICS.name, REPORT, DETAILS.name, WORST_EXAMPLES.name, *names]
+    if names or results_in(uri):
+        names += [each.name for each in results_in(uri)]
+        names = [RESULTS.name, REPORT, DETAILS.name, WORST_EXAMPLES.name, *names]
     for name in (*names, UNAUDITED):
         remove(join(uri, name))
 

@@ -1,4 +1,4 @@
-"""For `run_fn` and `tuner_fn`: their inputs, the Keras loss and metrics, and warm starts."""
+"""For `run_fn` and `tuner_fn`: their inputs, hyperparameters and warm starts."""
 
 from typing import TYPE_CHECKING
 

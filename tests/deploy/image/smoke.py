@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tfx_bridge.deploy.beam_args import package_wheel
+from tfx_bridge.beam_setup import package_wheel
 
 is_for_dataflow = sys.argv[1] == "dataflow"
 assert (os.getuid() == 0) == is_for_dataflow

@@ -59,7 +59,7 @@ def test_a_whole_save_may_happen_before_any_step_of_another(tmp_path, has_locks,
 
         save_tensors(0, tmp_path)
         with monkeypatch.context() as patch:
-            patch.setattr("tfx_bridge.data.company._TRIES", 1)
+            patch.setattr("tfx_bridge.data.save_lock._TRIES", 1)
             patch.setattr(storage, step, interrupted)
             returned.append(save_or_lose(1, tmp_path))
         assert int(load_tensors(tmp_path)) in returned
@@ -88,7 +88,7 @@ def test_an_overlapping_save_of_the_other_kind_is_not_replaced(tmp_path):
 
 
 def test_a_lock_of_the_users_own_on_the_folder_stops_no_save(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfx_bridge.data.company._TRIES", 2)
+    monkeypatch.setattr("tfx_bridge.data.save_lock._TRIES", 2)
     descriptor = os.open(tmp_path, os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
     save_tensors(1, tmp_path)

@@ -29,6 +29,7 @@ from tests.report.written import (
 from tfx_bridge import load_metrics
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.report import Evaluation, write_report
+from tfx_bridge.storage import layout
 
 FIXTURE = ROOT / "tests/fixtures/evaluation_v1"
 SHARD = "metrics-00000-of-00001.tfrecord"
@@ -61,7 +62,7 @@ def test_format_1_of_details_json_opens(tmp_path):
     assert load_metrics(tmp_path).query("metric == 'per_class_report.support'").value.sum() == 6
 
 
-@pytest.mark.parametrize("name", ["metrics.json", "details.json"])
+@pytest.mark.parametrize("name", ["results.json", "details.json"])
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -85,7 +86,7 @@ def test_every_way_to_name_an_evaluation(small, monkeypatch):
         load_metrics(channel)
     monkeypatch.chdir(small.parent)
     assert write_report(small.name) == str(small / "report.html")
-    places = [small, f"{small}/", f"file://{small}", small / "metrics.json", artifact, [artifact]]
+    places = [small, f"{small}/", f"file://{small}", small / "results.json", artifact, [artifact]]
     for where in [*places, channel.set_artifacts([artifact])]:
         assert load_metrics(where).value.tolist() == [0.75]
 
@@ -97,7 +98,7 @@ def test_a_folder_that_only_gfile_can_reach(small):
         with tf.io.gfile.GFile(f"{remote}/{file.name}", "wb") as copy:
             copy.write(file.read_bytes())
     assert write_report(remote) == f"{remote}/report.html"
-    assert {"metrics.json", "report.html"} <= set(tf.io.gfile.listdir(remote))
+    assert {"results.json", "report.html"} <= set(tf.io.gfile.listdir(remote))
     assert load_metrics(remote).value.tolist() == [0.75]
     tf.io.gfile.rmtree(remote)
 
@@ -110,15 +111,29 @@ def test_a_folder_with_no_evaluation(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_metrics_json_is_not_believed_once_tfma_has_written_again(small):
+def test_results_json_is_not_believed_once_tfma_has_written_again(small):
     write_report(small)
     write(small, {OVERALL: {"accuracy": 0.25}})
     assert load_metrics(small).value.tolist() == [0.25]
 
 
-def test_a_report_can_be_made_from_metrics_json_alone(tmp_path):
+def test_results_under_their_first_name_are_enough_for_a_report_and_get_the_new_one(tmp_path):
     shutil.copy(FIXTURE / "metrics.json", tmp_path)
     assert "region=N" in Path(write_report(tmp_path)).read_text(encoding="utf-8")
+    assert {each.name for each in tmp_path.iterdir()} == {"results.json", "report.html"}
+    assert Evaluation.load(tmp_path).content == Evaluation.load(FIXTURE).content
+
+
+def test_a_users_own_metrics_json_is_left_alone(small):
+    (small / "metrics.json").write_text("mine")
+    write_report(small)
+    layout.clear_evaluation(str(small))
+    assert (small / "metrics.json").read_text() == "mine"
+
+
+def test_tfmas_loader_opens_the_folder_with_no_format_given(tmp_path):
+    write_report(write(tmp_path, {OVERALL: {"accuracy": 0.25}}))
+    assert len(tfma.load_eval_result(str(tmp_path), output_file_format=None).slicing_metrics) == 1
 
 
 def test_a_missing_or_cut_shard_is_an_error(small):
@@ -137,8 +152,7 @@ def test_disabled_outputs(small, disabled):
     write_report(small)
     assert len(load_metrics(small)) == (SHARD not in disabled)
     assert Evaluation.load(small).blessed is (None if SHARD in disabled else True)
-    # With no shard to find, TFMA would take a metrics.json for one.
-    assert (small / "metrics.json").exists() is (SHARD not in disabled)
+    assert (small / "results.json").exists()
 
 
 def test_parquet_output(small):
@@ -165,7 +179,7 @@ def test_every_kind_of_value_survives_as_strict_json(tmp_path):
     }
     odd = (("big", 2**62), ("empty", ""), ("rate", 0.1), ("unset", math.nan))
     write_report(write(tmp_path, {OVERALL: values, odd: values, (("k", "few"),): HIDDEN}))
-    json.loads((tmp_path / "metrics.json").read_text(), parse_constant=pytest.fail)
+    json.loads((tmp_path / "results.json").read_text(), parse_constant=pytest.fail)
     frame = load_metrics(tmp_path)
     assert set(frame.slice) == {"Overall", f'big={2**62}, empty="", rate=0.1, unset=nan'}
     rows = frame[frame.slice == "Overall"].set_index("metric")

@@ -1,1 +1,1 @@
-"""Turns TFMA's files into the content of metrics.json. Only this part imports TFMA."""
+"""Turns TFMA's files into the content of results.json. Only this part imports TFMA."""

@@ -1,4 +1,4 @@
-"""TFMA's `MetricsForSlice` records as the `slices` of metrics.json."""
+"""TFMA's `MetricsForSlice` records as the `slices` of results.json."""
 
 import dataclasses
 import json

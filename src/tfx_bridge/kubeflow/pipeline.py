@@ -8,11 +8,11 @@ from kfp import dsl
 from tfx import v1 as tfx
 
 from tfx_bridge.compat import orchestration
-from tfx_bridge.deploy.kubeflow import carriers
-from tfx_bridge.deploy.kubeflow.component import SPEC_ARGUMENT, Names, make_component
-from tfx_bridge.deploy.kubeflow.task_plan import Source, plan_task, runtime_parameters
-from tfx_bridge.deploy.kubeflow.unsupported import checked_nodes
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.kubeflow import artifact_conversion
+from tfx_bridge.kubeflow.component import SPEC_ARGUMENT, Names, make_component
+from tfx_bridge.kubeflow.task_plan import Source, plan_task, runtime_parameters
+from tfx_bridge.kubeflow.unsupported import checked_nodes
 
 _OBJECT_STORES = ("gs://", "minio://", "s3://")
 
@@ -96,9 +96,9 @@ def _import(node: tfx.dsl.Importer, parameters: Mapping[str, Any]) -> dsl.Pipeli
     uri = node.exec_properties["artifact_uri"]
     return dsl.importer(
         artifact_uri=uri if isinstance(uri, str) else parameters[uri.name],
-        artifact_class=carriers.kfp_type(channel.type_name),
+        artifact_class=artifact_conversion.kfp_type(channel.type_name),
         reimport=bool(node.exec_properties["reimport"]),
-        metadata=carriers.to_metadata(list(channel.get()), root=""),
+        metadata=artifact_conversion.to_metadata(list(channel.get()), root=""),
     )
 
 

@@ -17,7 +17,7 @@ with contextlib.suppress(ImportError):
 _TRIES = 100
 
 
-class Company:
+class SaveLock:
     def __init__(self, folder: str) -> None:
         self._descriptor: int | None = None
         if storage.is_remote(folder) or os.name != "posix":

@@ -1,4 +1,4 @@
-"""Puts the content of metrics.json together."""
+"""Puts the content of results.json together."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from tfx_bridge.report.reading.label_results import read_labels
 from tfx_bridge.report.reading.slices import Slices
 from tfx_bridge.report.reading.tfma_values import slice_of
 from tfx_bridge.report.reading.verdict import read_verdict
-from tfx_bridge.storage.formats import DETAILS, METRICS, Json
+from tfx_bridge.storage.formats import DETAILS, RESULTS, Json
 
 # TFMA's name for a baseline that the EvalConfig does not name.
 _DEFAULT_BASELINE = "baseline"
@@ -32,7 +32,7 @@ def read_content(folder: Folder) -> Json:
     baseline = _baseline(models, run.eval_config, slices)
     on_intervals = details.get("thresholds_on") == "interval"
     return {
-        "version": METRICS.version,
+        "version": RESULTS.version,
         "verdict": read_verdict(validation, run.eval_config, slices, baseline, on_intervals),
         "thresholds_on": details.get("thresholds_on", "value"),
         "notes": details["notes"],

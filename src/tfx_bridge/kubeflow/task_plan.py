@@ -10,13 +10,13 @@ from typing import Any
 from google.protobuf import json_format
 from tfx import v1 as tfx
 
+from tfx_bridge.beam_setup import with_local_defaults
 from tfx_bridge.compat import orchestration
 from tfx_bridge.compat.orchestration import BaseComponent, BaseNode, PipelineNode
-from tfx_bridge.deploy.beam_args import with_local_defaults
-from tfx_bridge.deploy.kubeflow import carriers
-from tfx_bridge.deploy.kubeflow.component import Names
-from tfx_bridge.deploy.kubeflow.task_spec import TaskSpec, pack_sources
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.kubeflow import artifact_conversion
+from tfx_bridge.kubeflow.component import Names
+from tfx_bridge.kubeflow.task_spec import TaskSpec, pack_sources
 
 # The spec reaches the task inside one command-line argument, which Linux limits to 128 KiB.
 _MAX_SPEC_BYTES = 96 * 1024
@@ -51,7 +51,7 @@ def plan_task(
         return name
 
     outputs = {
-        key: add(key, f"Output[{carriers.kfp_type(channel.type_name).__name__}]")
+        key: add(key, f"Output[{artifact_conversion.kfp_type(channel.type_name).__name__}]")
         for key, channel in sorted(component.outputs.items())
     }
     views = {}

@@ -5,7 +5,7 @@ import math
 from kfp import dsl
 
 from tfx_bridge import storage
-from tfx_bridge.deploy.kubeflow.carriers import location
+from tfx_bridge.kubeflow.artifact_conversion import location
 from tfx_bridge.report import Evaluation
 from tfx_bridge.storage import layout
 

@@ -13,7 +13,7 @@ from kfp import dsl
 from tfx_bridge import storage
 from tfx_bridge.bundle.model_record import set_stored_properties
 from tfx_bridge.compat.orchestration import Artifact, artifact_from_dicts
-from tfx_bridge.deploy.kubeflow.task_spec import inert_json
+from tfx_bridge.kubeflow.task_spec import inert_json
 from tfx_bridge.storage.formats import MODEL_PROPERTIES
 
 # KFP's metadata turns every number into a double, so the exact artifacts travel as JSON.

@@ -1,1 +1,0 @@
-"""A TFX pipeline as a native KFP 2 pipeline, and the body of its tasks."""

@@ -8,22 +8,22 @@ from tfx_bridge import report, storage
 from tfx_bridge.bundle import pushed
 from tfx_bridge.compat import evaluator as compat
 from tfx_bridge.compat.components import Artifacts
-from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation import blessing, component_job
-from tfx_bridge.evaluation.drop_in import fallback, run as drop_in
-from tfx_bridge.evaluation.tfma.run import evaluate
+from tfx_bridge.evaluation import blessing, component_job, stock
+from tfx_bridge.evaluation.job import Unsupported
+from tfx_bridge.evaluation.options import Options
+from tfx_bridge.evaluation.run import evaluate
 from tfx_bridge.executors.beam import BeamExecutor
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import DETAILS
 
 
 class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
-    """Evaluates against a label transform if there is one, and else gives the stock results."""
+    """Runs the stock executor only when it is asked for, or for what is listed as unsupported."""
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         # The stock executor reads examples with Beam alone, so it may reach what TensorFlow cannot.
         needed = {k: v for k, v in input_dict.items() if k != "examples"}
-        has_label = bool(input_dict.get("bundle") or exec_properties.get("label_transform"))
+        has_label = component_job.described_by(input_dict, exec_properties)
         self._require_reachable(input_dict if has_label else needed, output_dict)
         examples = [artifact.uri for artifact in input_dict.get("examples") or ()]
         evaluation_uri = output_dict["evaluation"][0].uri
@@ -34,7 +34,7 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
             with layout.new_evaluation(evaluation_uri):
                 inputs, notes = _with_current_baseline(input_dict)
                 with storage.explaining_failure(examples, by_beam=True):
-                    verdict = self._evaluate(inputs, output_dict, exec_properties, has_label)
+                    verdict = self._evaluate(inputs, output_dict, exec_properties)
                 if notes:
                     details = DETAILS.read(evaluation_uri)
                     DETAILS.write(evaluation_uri, {**details, "notes": notes + details["notes"]})
@@ -46,33 +46,24 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
                 blessing.withdraw(artifact)
             raise
 
-    def _evaluate(
-        self, inputs: Artifacts, outputs: Artifacts, properties: dict, has_label: bool
-    ) -> bool | None:
+    def _evaluate(self, inputs: Artifacts, outputs: Artifacts, properties: dict) -> bool | None:
         """Returns the verdict, unless there is none or the stock executor has recorded it."""
-        uri = outputs["evaluation"][0].uri
-        engine = component_job.checked_engine(
-            properties.get("engine") or "auto", has_label=has_label, properties=properties
-        )
-        on_intervals = component_job.thresholds_on(properties) == "interval"
-        component_job.worst_examples(properties)  # A bad value is no reason to fall back.
-        if has_label:
-            with self._users_packages(properties):
-                job = component_job.job_of(inputs, uri, properties)
-                return evaluate(job, self._make_beam_pipeline)
-        reason = None
-        if engine != "stock":
+        uri, options = outputs["evaluation"][0].uri, Options.from_properties(properties)
+        described_by, reason = component_job.described_by(inputs, properties), None
+        if options.engine == "stock":
+            stock.check_allowed(options, described_by)
+        else:
             try:
                 with self._users_packages(properties):
-                    return drop_in.evaluate(inputs, uri, properties, self._make_beam_pipeline)
-            except drop_in.NeedsStock as error:
-                if engine == "bridge" or on_intervals:
-                    argument = 'thresholds_on="interval"' if on_intervals else 'engine="bridge"'
-                    problem = f"Only the stock executor can do this, and {argument} forbids it."
-                    raise BridgeError(f"{problem} {error}") from error.__cause__
+                    job = component_job.job_of(inputs, uri, properties)
+                    return evaluate(job, self._make_beam_pipeline)
+            except Unsupported as error:
+                stock.check_allowed(options, described_by, error)
                 # Without its traceback, which holds the loaded models.
-                reason = drop_in.NeedsStock(str(error), error.doubts)
-        fallback.run_stock(functools.partial(super().Do, inputs, outputs), uri, properties, reason)
+                reason = str(error)
+        stock.run_stock(
+            functools.partial(super().Do, inputs, outputs), inputs, uri, properties, reason
+        )
         return None
 
     @contextlib.contextmanager

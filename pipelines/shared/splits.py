@@ -32,13 +32,15 @@ class Records:
         import tensorflow as tf
 
         from tfx_bridge import storage
-        from tfx_bridge.examples.example_format import Values
+        from tfx_bridge.examples.example_format import FeatureValues
         from tfx_bridge.examples.tf_example import TFExample
 
-        def stored(value: str | float) -> Values:
+        def stored(value: str | float) -> FeatureValues:
             is_text = isinstance(value, str)
             return (
-                Values("string", [str(value).encode()]) if is_text else Values("float32", [value])
+                FeatureValues("string", [str(value).encode()])
+                if is_text
+                else FeatureValues("float32", [value])
             )
 
         storage.make_folder(folder := storage.location(folder))

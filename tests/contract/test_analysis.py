@@ -1,5 +1,7 @@
 """What the Evaluator relies on in TFMA."""
 
+import pkgutil
+
 import numpy as np
 import tensorflow_model_analysis as tfma
 import tf_keras
@@ -7,7 +9,8 @@ from tensorflow_model_analysis.metrics import metric_types
 
 from tfx_bridge.compat import analysis
 from tfx_bridge.compat.analysis import config_pb2
-from tfx_bridge.evaluation.plan.metrics import fairness, stock_classes
+from tfx_bridge.evaluation.binding import fairness, library_classes
+from tfx_bridge.evaluation.plan import unsupported
 
 
 def test_slice_keys_are_sorted_pairs_with_text_decoded_and_one_key_for_each_value():
@@ -39,7 +42,7 @@ def test_standard_preprocessors_say_which_extracts_they_keep():
 
 def test_tfma_reads_the_config_file_that_we_write(tmp_path):
     config = config_pb2.EvalConfig(slicing_specs=[{"feature_keys": ["é"]}])
-    text = analysis.eval_run_json(config, {"": "model"}, "<unknown>", "tfrecords")
+    text = analysis.eval_run_json(config, {"": "model"})
     (tmp_path / f"{analysis.EVAL_CONFIG_NAME}.json").write_text(text)
     result = tfma.load_eval_result(str(tmp_path))
     assert (result.config, result.model_location) == (config, "model")
@@ -53,8 +56,15 @@ def test_every_class_that_is_listed_by_what_it_reads_exists():
     ]
     libraries += [*vars(tf_keras.losses).values(), *metric_types.registered_metrics().values()]
     known = {base.__name__ for each in libraries if isinstance(each, type) for base in each.__mro__}
-    listed = stock_classes.TAKE_IDS | stock_classes.READ_THE_ORDER | {stock_classes.IOU}
-    assert listed | stock_classes.READ_A_DISTRIBUTION | stock_classes.READ_PROBABILITIES <= known
+    listed = library_classes.TAKE_IDS | library_classes.READ_THE_ORDER | {library_classes.IOU}
+    assert (
+        listed | library_classes.READ_A_DISTRIBUTION | library_classes.READ_PROBABILITIES <= known
+    )
+
+
+def test_every_module_of_metrics_that_is_left_to_stock_exists():
+    modules = {each.name for each in pkgutil.iter_modules(tfma.metrics.__path__)}
+    assert unsupported.OTHER_INPUTS.keys() <= modules
 
 
 def test_keras_metrics_have_the_class_and_the_name_that_tfma_gives_them():

@@ -58,17 +58,6 @@ class Spans(_Ratio):
         return 2 * len(true & found), len(true) + len(found)
 
 
-class LateSpans(_Ratio):
-    """Likewise, where only two of many ids make an entity longer than a token."""
-
-    @staticmethod
-    def terms(label, prediction, weight):
-        names = np.array([*(f"B-{each}" for each in range(30)), *TAGS])
-        rows = (names[label.astype(int)], names[_guesses(prediction)])
-        true, found = (set(get_entities(list(row))) for row in rows)
-        return 2 * len(true & found), len(true) + len(found)
-
-
 class WholeImage(keras.metrics.Mean):
     def update_state(self, y_true, y_pred, sample_weight=None):
         is_right = (tf.cast(y_true, tf.int64) == tf.argmax(y_pred, -1)) | (y_true < 0)
@@ -136,11 +125,6 @@ class Listwise(tf_keras.metrics.Mean):
 class Listwise3(keras.metrics.Mean):
     def update_state(self, y_true, y_pred, sample_weight=None):
         super().update_state(_ndcg(y_true, y_pred), sample_weight)
-
-
-class ListsOfFour(Listwise):
-    def update_state(self, y_true, y_pred, sample_weight=None):
-        return super().update_state(tf.ensure_shape(y_true, [None, 4]), y_pred, sample_weight)
 
 
 class MaskedAllRight(keras.metrics.Mean):

@@ -161,11 +161,15 @@ class Result:
 
     @property
     def messages(self):
-        return tfma.load_metrics(self.uri)
+        return list(tfma.load_metrics(self.uri))
 
     @property
     def details(self):
         return json.loads(Path(self.uri, "details.json").read_text())
+
+    @property
+    def worst_examples(self):
+        return json.loads(Path(self.uri, "worst_examples.json").read_text())["outputs"]
 
     def slices(self, model="", output="", diff=False):
         """Returns {slice key: {metric name: value}}, with any sub-key in the name."""

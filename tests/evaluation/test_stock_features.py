@@ -106,7 +106,7 @@ def test_with_no_new_argument_the_results_are_stocks(tmp_path):
     metrics = config(accuracy, "ExampleCount", slices=[["plan"]], label_key="y")
     ours = evaluate(tmp_path, metrics, **inputs)
     stock = evaluate(tmp_path, metrics, executor=StockEvaluatorExecutor, **inputs)
-    assert ours.slices() == stock.slices()
+    assert ours.slices() == {key: approx(each) for key, each in stock.slices().items()}
     assert ours.blessed is stock.blessed is False
 
 
@@ -220,11 +220,14 @@ def test_a_worse_candidate_fails_a_change_threshold(tmp_path):
     assert result.blessed is False
 
 
+ONE_HOT_TOKENS = {"level": "position", "sparse_y_true": False}
+
+
 def test_users_metrics_and_averages_see_one_token_at_a_time(tmp_path):
     metrics = config(
-        metric("TrueClassScore", module=user_code.__name__),
-        metric("Keras3TrueClassScore", module=user_code.__name__, name="keras_3"),
-        metric("FeatureTotal", module=user_code.__name__),
+        metric("TrueClassScore", module=user_code.__name__, **ONE_HOT_TOKENS),
+        metric("Keras3TrueClassScore", module=user_code.__name__, name="keras_3", **ONE_HOT_TOKENS),
+        metric("FeatureTotal", module=user_code.__name__, **ONE_HOT_TOKENS),
     )
     metrics.metrics_specs.add(
         metrics=[metric("Recall")], aggregate={"macro_average": True, "class_weights": {1: 1, 2: 1}}

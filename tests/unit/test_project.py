@@ -48,6 +48,22 @@ def test_only_storage_joins_paths():
     assert {name.removeprefix("tfx_bridge.") for name in found} - others == {"storage.paths"}
 
 
+def test_only_compat_reads_what_other_packages_keep_private():
+    def private_reads(tree):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute) and re.match(r"_[a-zA-Z]|__closure__", node.attr):
+                yield node.attr
+
+    def defined(tree):
+        stored = (n for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store))
+        functions = (n.name for n in ast.walk(tree) if isinstance(n, ast.FunctionDef))
+        return {*functions, *(getattr(n, "attr", getattr(n, "id", "")) for n in stored)}
+
+    trees = [tree for name, tree in TREES.items() if name.startswith("tfx_bridge.evaluation")]
+    allowed = {"_replace", "_asdict"}.union(*map(defined, trees))
+    assert {name for tree in trees for name in private_reads(tree)} - allowed == set()
+
+
 def test_every_package_that_the_source_imports_is_declared():
     declared = {
         canonicalize_name(Requirement(each).name)
@@ -64,7 +80,7 @@ def test_every_package_that_the_source_imports_is_declared():
 
 def test_links_in_the_docs_resolve():
     broken = []
-    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").rglob("*.md")]:
         for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
             path, _, anchor = link.partition("#")
             target = page.parent / path if path else page

@@ -10,7 +10,6 @@ from tensorflow_model_analysis.api import types
 from tensorflow_model_analysis.evaluators import (
     confidence_intervals_util,
     metrics_plots_and_validations_evaluator as evaluator,
-    metrics_validator,
 )
 from tensorflow_model_analysis.metrics import metric_specs, metric_types, metric_util
 
@@ -36,11 +35,13 @@ SMALL_SLICE = (
     "aggregated for this slice."
 )
 
-AttributionsKey = metric_types.AttributionsKey
+AggregationType, AttributionsKey = metric_types.AggregationType, metric_types.AttributionsKey
 ValidationResult = validation_result_pb2.ValidationResult
+ValidationFailure = validation_result_pb2.ValidationFailure
+SlicingDetails = validation_result_pb2.SlicingDetails
 metric_instance = metric_specs.metric_instance
 metric_computations = metric_specs.to_computations
-keys_without_intervals = metric_specs.metric_keys_to_skip_for_confidence_intervals
+sub_keys_of, weightings_of = metric_specs._create_sub_keys, metric_specs._example_weight_options
 separated = evaluator._filter_and_separate_computations
 is_private, is_numeric = evaluator._is_private_metrics, evaluator._is_metric_diffable
 only_keys_of = evaluator._filter_by_key_type
@@ -48,8 +49,9 @@ mean_and_std = confidence_intervals_util.mean_and_std
 WithInterval = types.ValueWithTDistribution
 mean_and_interval = math_util.calculate_confidence_interval
 merge_extracts = util.merge_extracts
-validate_metrics = metrics_validator.validate_metrics
-CombineValidations = writer.CombineValidations
+is_cross_slice, is_cross_of = slicer_lib.is_cross_slice_key, slicer_lib.is_cross_slice_applicable
+slice_message = slicer_lib.serialize_slice_key
+cross_slice_message = slicer_lib.serialize_cross_slice_key
 metrics_message = writer.convert_slice_metrics_to_proto
 plots_message = writer.convert_slice_plots_to_proto
 attributions_message = writer.convert_slice_attributions_to_proto
@@ -64,12 +66,13 @@ def kth(k: int, scores: np.ndarray) -> np.ndarray:
     return top_k(k, scores)[:, :1] if IS_BEFORE_0_52 else top_k(k, scores, sort=True)[:, -1:]
 
 
-def eval_run_json(
-    eval_config: Any, model_locations: Mapping[str, str], data_location: str, file_format: str
-) -> str:
-    """Returns the text of eval_config.json."""
+def eval_run_json(eval_config: Any, model_locations: Mapping[str, str]) -> str:
+    """Returns the text of eval_config.json. Like the stock executor's, it names no examples."""
     return eval_config_writer._serialize_eval_run(
-        eval_config, data_location, file_format, model_locations
+        eval_config,
+        "<user provided PCollection>",
+        "<unknown>",
+        model_locations or {"": "<unknown>"},
     )
 
 
@@ -78,10 +81,15 @@ def default_metric_name(class_name: str) -> str:
     return str(metric_specs._maybe_add_name_to_config({}, class_name)["name"])
 
 
+def registered_metric_class(class_name: str) -> type | None:
+    """Returns the class that TFMA takes for this name, whatever module the config gives."""
+    return metric_types.registered_metrics().get(class_name)
+
+
 def stock_metric_class(class_name: str) -> type | None:
     """Returns the class that TFMA takes for a name with no module: its own, else Keras 2's."""
-    found = metric_types.registered_metrics().get(class_name)
-    return found or getattr(tf_keras.metrics, class_name, None)
+    found = registered_metric_class(class_name) or getattr(tf_keras.metrics, class_name, None)
+    return found or tf_keras.utils.get_registered_object(class_name)
 
 
 def metric_arguments(config: Any) -> dict[str, Any]:

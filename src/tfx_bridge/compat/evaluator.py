@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from tfx.components.evaluator import constants as blessing_names
 from tfx.components.evaluator.executor import Executor as StockEvaluatorExecutor
@@ -11,7 +12,6 @@ from tfx.types import artifact_utils
 from tfx.utils import io_utils, path_utils
 
 installed_packages = udf_utils.TempPipInstallContext
-hook = udf_utils.try_get_fn
 
 
 def user_packages(exec_properties: dict[str, Any]) -> list[str]:
@@ -35,3 +35,7 @@ def files_of_split(examples: Sequence[Any], split: str) -> list[str]:
     if not all(matches):
         raise FileNotFoundError(f"There is no file at {patterns[matches.index([])]}.")
     return [path for paths in matches for path in paths]
+
+
+def open_with_beam(path: str) -> Any:
+    return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)

@@ -1,7 +1,7 @@
 """Makes the `Job` of an Evaluator component from its artifacts and execution properties."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from google.protobuf import json_format
@@ -13,15 +13,12 @@ from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.compat.components import Artifacts, load_user_function, single
 from tfx_bridge.compat.examples import get_payload_format_string
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.evaluation.job import Job, ModelFiles, checked_thresholds_on, checked_worst_examples
+from tfx_bridge.evaluation.job import Job, ModelFiles, Unsupported
+from tfx_bridge.evaluation.options import Options
 from tfx_bridge.evaluation.plan import example_files
 from tfx_bridge.examples.source import FORMATS, ExampleSource
 from tfx_bridge.labels import labels_from_json
 from tfx_bridge.storage import layout
-
-_ENGINES = ("auto", "bridge", "stock")
-_HOOKS = ("custom_eval_shared_model", "custom_extractors")
-_LIMITS = ("max_batch_bytes", "max_fallback_seconds")
 
 
 def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
@@ -32,12 +29,8 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
     bundle = Bundle.load(bundle_artifact.uri) if bundle_artifact else None
     labels = labels_from_json(properties.get("label_transform"))
     labels = labels or (bundle.label_transforms if bundle else ())
-    if not labels:
-        raise BridgeError(
-            "The bundle has no label. Give the Bridge or the Evaluator label_transform=."
-        )
     if not properties.get("eval_config"):
-        raise BridgeError("With a bundle or a label transform, the Evaluator needs eval_config.")
+        raise Unsupported("There is no eval_config.")
 
     splits = splits_of(properties)
     examples, read_folders = inputs.get("examples"), list[str]()
@@ -51,8 +44,6 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
     else:
         raise BridgeError("The Evaluator's examples input is empty.")
     are_generated = [each.has_custom_property("input_fingerprint") for each in examples or ()]
-    options: dict[str, Any] = {name: _hook(properties, name) for name in _HOOKS}
-    options.update({name: int(properties[name]) for name in _LIMITS if properties.get(name)})
     return Job(
         eval_config=eval_config_of(properties),
         labels=labels,
@@ -64,35 +55,18 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
         from_example_gen=bool(are_generated) and all(are_generated),
         bundle=bundle,
         fairness_thresholds=fairness_thresholds(properties),
-        input_features=json.loads(properties.get("input_features") or "{}"),
-        cut_last_layer=properties.get("cut_last_layer") not in (0, "0"),
-        thresholds_on=thresholds_on(properties),
-        worst_examples=worst_examples(properties),
+        options=Options.from_properties(properties),
         notes=example_files.notes_on_folders(read_folders),
         schema=compat.read_schema(schema) if schema else None,
-        **options,
+        custom_eval_shared_model=_hook(properties, "custom_eval_shared_model"),
+        custom_extractors=_hook(properties, "custom_extractors"),
     )
 
 
-def checked_engine(engine: str, *, has_label: bool, properties: dict) -> str:
-    if engine not in _ENGINES:
-        raise unknown_name("engine", str(engine), "engines", _ENGINES)
-    if engine == "stock" and has_label:
-        raise BridgeError(
-            'The stock executor cannot use bundle= or label_transform=. Leave out engine="stock".'
-        )
-    for name, default in {"thresholds_on": "value", "worst_examples": 0}.items():
-        if engine == "stock" and (properties.get(name) or default) != default:
-            raise BridgeError(f'The stock executor cannot use {name}=. Leave out engine="stock".')
-    return engine
-
-
-def thresholds_on(properties: dict) -> str:
-    return checked_thresholds_on(properties.get("thresholds_on") or "value")
-
-
-def worst_examples(properties: dict) -> int:
-    return checked_worst_examples(int(properties.get("worst_examples") or 0))
+def described_by(inputs: Mapping[str, Any], properties: Mapping[str, Any]) -> list[str]:
+    """Returns the arguments that describe the label, which the stock executor does not have."""
+    given = {**inputs, **properties}
+    return [name for name in ("bundle", "label_transform", "transform_graph") if given.get(name)]
 
 
 def eval_config_of(properties: dict) -> Any:
@@ -111,11 +85,13 @@ def fairness_thresholds(properties: dict) -> list[float]:
 def _split_source(examples: list[Any], split: str, read_folders: list[str]) -> ExampleSource:
     files, formats = [], sorted(set(map(get_payload_format_string, examples)))
     if len(formats) > 1 or formats[0] not in FORMATS:
-        raise BridgeError(
-            f"A label transform needs examples that are all {' or all '.join(FORMATS)}, but "
-            f"{', '.join(each.uri for each in examples)} holds {' and '.join(formats)}."
+        raise Unsupported(
+            f"{', '.join(each.uri for each in examples)} holds {' and '.join(formats)}, and the "
+            f"examples must be all {' or all '.join(FORMATS)}."
         )
     for artifact in examples:
+        if problem := storage.reach_problem(artifact.uri):
+            raise Unsupported(problem)
         if not storage.is_folder(artifact.uri):
             raise BridgeError(f"The examples at {artifact.uri} are gone. Run their producer again.")
         folders = storage.names_in(artifact.uri)

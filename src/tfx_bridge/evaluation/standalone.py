@@ -1,29 +1,21 @@
 """Evaluates a SavedModel on files of examples, with no pipeline and no metadata store."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_bridge import report, storage
-from tfx_bridge.beam_setup import complete_beam_args
 from tfx_bridge.bundle import Bundle
 from tfx_bridge.compat.analysis import config_pb2
-from tfx_bridge.errors import BridgeError, positive_integer
-from tfx_bridge.evaluation.job import (
-    DEFAULT_MAX_BATCH_BYTES,
-    Job,
-    ModelFiles,
-    checked_input_features,
-    checked_thresholds_on,
-    checked_worst_examples,
-)
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.job import Job, ModelFiles
+from tfx_bridge.evaluation.options import Options
 from tfx_bridge.evaluation.plan import example_files
-from tfx_bridge.evaluation.tfma.run import evaluate
+from tfx_bridge.evaluation.run import evaluate, pipeline_of
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform, as_label_transforms
 from tfx_bridge.storage import layout
@@ -40,13 +32,13 @@ _DEFAULT_METRICS = {
 def evaluate_saved_model(
     model: str,
     examples: str | Sequence[str],
-    label_transform: LabelTransform | Sequence[LabelTransform],
+    label_transform: LabelTransform | Sequence[LabelTransform] | None,
     output: str,
     *,
     eval_config: Any = None,
     transform_graph: str | None = None,
     baseline_model: str | None = None,
-    max_batch_bytes: int = DEFAULT_MAX_BATCH_BYTES,
+    max_batch_bytes: int | None = None,
     beam_args: Sequence[str] = (),
     schema: Any = None,
     bundle: Any = None,
@@ -62,21 +54,24 @@ def evaluate_saved_model(
         model, baseline_model: A SavedModel, or a Model artifact's folder.
         examples: TFRecord or Parquet files, folders of them, or patterns. Raw ones need
             `transform_graph`, unless the model has a record of it.
+        label_transform: With None, it is inferred from `eval_config` and the model.
+        beam_args: With none, it runs in this process, without Beam.
         eval_config: By default `default_eval_config(label_transform)`.
         schema: A `Schema`, its text file or its artifact's folder. A transform graph has its own.
         bundle: A `Bundle` or its folder. It gives the transform graph, and counts to check.
         are_transformed: Whether the examples are Transform's output, where nothing else shows it.
-        input_features: For each input of the signature that is not named after its feature, that.
-        cut_last_layer: Whether a large last layer may be applied apart from the model, in tiles.
-        thresholds_on: With "interval", a threshold holds only if its whole 95% interval does.
-        worst_examples: How many of the worst rows to copy into the report.
+
+    The other arguments are the Evaluator's, as `Options` describes them.
 
     Returns:
         None if `eval_config` has no threshold.
     """
-    output = os.fspath(output)
+    arguments, output = dict(locals()), os.fspath(output)
     with layout.new_evaluation(output):
+        options = Options.of(arguments)
         labels = as_label_transforms(label_transform)
+        if not (labels or eval_config):
+            raise BridgeError("Give a label_transform, or an eval_config that has a label_key.")
         if bundle is not None and not isinstance(bundle, Bundle):
             bundle = Bundle.load(bundle)
         graph = transform_graph or (bundle and bundle.transform_graph_uri)
@@ -92,15 +87,10 @@ def evaluate_saved_model(
             are_transformed=are_transformed,
             bundle=bundle,
             schema=None if schema is None else _schema(schema),
-            max_batch_bytes=positive_integer("max_batch_bytes", int(max_batch_bytes)),
-            input_features=checked_input_features(input_features),
-            cut_last_layer=cut_last_layer,
-            thresholds_on=checked_thresholds_on(thresholds_on),
-            worst_examples=checked_worst_examples(worst_examples),
+            options=options,
             notes=notes,
         )
-        options = PipelineOptions(complete_beam_args(beam_args))
-        verdict = evaluate(job, lambda: beam.Pipeline(options=options))
+        verdict = evaluate(job, functools.partial(pipeline_of, beam_args) if beam_args else None)
         report.write_report(output)
     return verdict
 

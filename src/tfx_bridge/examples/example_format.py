@@ -10,14 +10,14 @@ import tensorflow as tf
 TypedName = tuple[str, str]
 
 
-class Values(NamedTuple):
+class FeatureValues(NamedTuple):
     """One feature of one row. `dtype` is "string", "float32", "int64", or None if it is unset."""
 
     dtype: str | None
     values: Sequence[Any]
 
 
-class StepValues(Values):
+class StepValues(FeatureValues):
     """The values of all the steps of a feature list."""
 
 
@@ -47,7 +47,7 @@ class ExampleFormat(abc.ABC):
         """Returns a batch's columns, given `tf.io` feature specs. It also runs in a graph."""
 
     @abc.abstractmethod
-    def row(self, record: bytes, names: Collection[str] | None = None) -> dict[str, Values]:
+    def row(self, record: bytes, names: Collection[str] | None = None) -> dict[str, FeatureValues]:
         """Returns a record's features, or those of `names` that it has, without a schema."""
 
     @abc.abstractmethod

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from tfx_bridge.compat.schemas import Steps, context_of
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.examples.example_format import StepValues, Values
+from tfx_bridge.examples.example_format import FeatureValues, StepValues
 from tfx_bridge.examples.tf_example import TFExample, values_of
 
 
@@ -20,7 +20,7 @@ class TFSequenceExample(TFExample):
         context = super().parse(records, {n: spec for n, spec in specs.items() if n not in lists})
         return context | (tf.io.parse_sequence_example(records, None, lists)[1] if lists else {})
 
-    def row(self, record: bytes, names: Collection[str] | None = None) -> dict[str, Values]:
+    def row(self, record: bytes, names: Collection[str] | None = None) -> dict[str, FeatureValues]:
         """The context wins a name that a feature list has too."""
         try:
             example = tf.train.SequenceExample.FromString(record)

@@ -8,15 +8,15 @@ from google.protobuf.message import DecodeError
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.examples import tfrecord
-from tfx_bridge.examples.example_format import ExampleFormat, Values
+from tfx_bridge.examples.example_format import ExampleFormat, FeatureValues
 
 _DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
 _KINDS: dict[str | None, str] = {dtype: kind for kind, dtype in _DTYPES.items()}
 
 
-def values_of(feature: Any) -> Values:
+def values_of(feature: Any) -> FeatureValues:
     kind = feature.WhichOneof("kind")
-    return Values(_DTYPES.get(kind), getattr(feature, kind).value if kind else ())
+    return FeatureValues(_DTYPES.get(kind), getattr(feature, kind).value if kind else ())
 
 
 class TFExample(ExampleFormat):
@@ -34,14 +34,14 @@ class TFExample(ExampleFormat):
     def parse(self, records: tf.Tensor, specs: Mapping[str, Any]) -> dict[str, Any]:
         return tf.io.parse_example(records, specs) if specs else {}
 
-    def row(self, record: bytes, names: Collection[str] | None = None) -> dict[str, Values]:
+    def row(self, record: bytes, names: Collection[str] | None = None) -> dict[str, FeatureValues]:
         try:
             features = tf.train.Example.FromString(record).features.feature
         except DecodeError:
             raise BridgeError("A record is not a tf.train.Example. Pass files of those.") from None
         return {name: values_of(features[name]) for name in names or features if name in features}
 
-    def record(self, row: Mapping[str, Values]) -> bytes:
+    def record(self, row: Mapping[str, FeatureValues]) -> bytes:
         """Undoes `row`."""
         example = tf.train.Example()
         for name, (dtype, values) in (item for item in row.items() if item[1].dtype):

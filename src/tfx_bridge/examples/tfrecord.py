@@ -9,7 +9,7 @@ import gzip
 import io
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import google_crc32c
@@ -33,8 +33,10 @@ def _starts_compressed(header: bytes, path: str) -> bool:
     return header != b"" and header[8:] != _CHECKSUM.pack(_checksum(header[:8]))
 
 
-def read_records(path: str) -> Iterator[bytes]:
-    with storage.open_bytes(path) as file:
+def read_records(
+    path: str, open_file: Callable[[str], Any] = storage.open_bytes
+) -> Iterator[bytes]:
+    with open_file(path) as file:
         is_gzip = _starts_compressed(file.read(_LENGTH.size), path)
         file.seek(0)
         stream: Any = gzip.GzipFile(fileobj=file) if is_gzip else None

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,7 +21,7 @@ _NEVER_AN_ID = 2**62
 
 
 class ClassTable(abc.ABC):
-    """A result by class id. The names are joined in just before it is written."""
+    """A result by class: by id, or by name where ids hold only within a batch."""
 
     @abc.abstractmethod
     def named(self, class_names: Sequence[str]) -> dict[str, Any]:
@@ -30,12 +30,17 @@ class ClassTable(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class PerClassTable(ClassTable):
-    tallies: SparseSums
+    totals: SparseSums
 
     def named(self, class_names: Sequence[str]) -> dict[str, Any]:
-        rows = zip(self.tallies.keys.tolist(), self.tallies.values.tolist(), strict=True)
+        keys = self.totals.keys.tolist()
+        ids = keys
+        if self.totals.keys.dtype == object:
+            known = {name: at for at, name in enumerate(dict.fromkeys([*class_names, *keys]))}
+            ids = [known[name] for name in keys]
+        rows = sorted(zip(ids, keys, self.totals.values.tolist(), strict=True))
         return {
-            _name(class_names, class_id): {
+            _name(class_names, key): {
                 "id": class_id,
                 "precision": hits / predicted if predicted else None,
                 "recall": hits / support if support else None,
@@ -43,13 +48,13 @@ class PerClassTable(ClassTable):
                 "support": support,
                 "predicted": predicted,
             }
-            for class_id, (support, predicted, hits) in rows
+            for class_id, key, (support, predicted, hits) in rows
         }
 
 
 @dataclasses.dataclass(frozen=True)
 class ConfusionTable(ClassTable):
-    pairs: list[tuple[int, int, float]]
+    pairs: list[tuple[int | str, int | str, float]]
     undercount: float
 
     def named(self, class_names: Sequence[str]) -> dict[str, Any]:
@@ -64,7 +69,7 @@ class ConfusionTable(ClassTable):
         return {"pairs": pairs, "undercount": self.undercount}
 
 
-class _ClassTallies(Metric[SparseSums]):
+class _ClassTotals(Metric[SparseSums]):
     level, needs = Level.POSITION, Need.CLASSES
 
     def needs_for(self, encoding: str) -> Need:
@@ -74,6 +79,9 @@ class _ClassTallies(Metric[SparseSums]):
         return SparseSums.empty(3)
 
     def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> SparseSums:
+        return _kept(self._by_id(outcomes, weights), outcomes, _name)
+
+    def _by_id(self, outcomes: Outcomes, weights: np.ndarray) -> SparseSums:
         if Need.PREDICTED in outcomes.columns:
             labelled = guessed = np.arange(len(weights))
             actual, predicted, hit = outcomes.actual, outcomes.predicted, outcomes.correct
@@ -82,11 +90,11 @@ class _ClassTallies(Metric[SparseSums]):
             chosen = outcomes.scores > _CHOSEN_ABOVE
             (labelled, actual), (guessed, predicted) = np.nonzero(truth), np.nonzero(chosen)
             hit = chosen[labelled, actual]
-        return class_tallies(actual, weights[labelled], hit, predicted, weights[guessed])
+        return class_totals(actual, weights[labelled], hit, predicted, weights[guessed])
 
 
 @dataclasses.dataclass(frozen=True)
-class MacroF1(_ClassTallies):
+class MacroF1(_ClassTotals):
     """The mean F1 over the classes that occur as a label or a prediction, but for `exclude`."""
 
     name, direction = "macro_f1", Direction.HIGHER_IS_BETTER
@@ -103,19 +111,19 @@ class MacroF1(_ClassTallies):
         for each in self.exclude:
             _check_class(each, class_names)
 
-    def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> SparseSums:
-        tallies = super().from_batch(outcomes, weights)
+    def _by_id(self, outcomes: Outcomes, weights: np.ndarray) -> SparseSums:
+        totals = super()._by_id(outcomes, weights)
         if not self.exclude:
-            return tallies
-        kept = ~np.isin(tallies.keys, [_id(each, outcomes.class_names) for each in self.exclude])
-        return SparseSums(tallies.keys[kept], tallies.values[kept])
+            return totals
+        kept = ~np.isin(totals.keys, [_id(each, outcomes.class_names) for each in self.exclude])
+        return SparseSums(totals.keys[kept], totals.values[kept])
 
     def compute(self, state: SparseSums) -> float:
         support, predicted, hits = state.compact().values.T
         return ratio((2 * hits / (support + predicted)).sum(), len(hits))
 
 
-class PerClassReport(_ClassTallies):
+class PerClassReport(_ClassTotals):
     name, direction, is_number = "per_class_report", Direction.NEITHER, False
 
     def compute(self, state: SparseSums) -> PerClassTable:
@@ -183,17 +191,18 @@ class TopConfusions(Metric[SparseSums]):
     def from_batch(self, outcomes: Outcomes, weights: np.ndarray) -> SparseSums:
         wrong = ~outcomes.correct & (weights != 0)
         pairs = (outcomes.actual << _ID_BITS) + outcomes.predicted - NO_CLASS
-        return SparseSums(pairs[wrong], weights[wrong, None], capacity=_MOST_PAIRS)
+        sums = SparseSums(pairs[wrong], weights[wrong, None], capacity=_MOST_PAIRS)
+        return _kept(sums, outcomes, lambda names, key: tuple(_name(names, i) for i in _pair(key)))
 
     def compute(self, state: SparseSums) -> ConfusionTable:
         state = state.compact()
         top = np.argsort(-state.values[:, 0], kind="stable")[: self.k]
         rows = zip(state.keys[top].tolist(), state.values[top, 0].tolist(), strict=True)
-        pairs = [(key >> _ID_BITS, key % (1 << _ID_BITS) + NO_CLASS, count) for key, count in rows]
+        pairs = [(*_pair(key), count) for key, count in rows]
         return ConfusionTable(pairs, state.undercount)
 
 
-def class_tallies(
+def class_totals(
     actual: np.ndarray,
     support: np.ndarray,
     hit: np.ndarray,
@@ -217,7 +226,22 @@ def multi_hot(ids: np.ndarray, depth: int) -> np.ndarray:
     return dense
 
 
-def _name(class_names: Sequence[str], class_id: int) -> str:
+def _kept(sums: SparseSums, outcomes: Outcomes, name: Callable[[Any, int], Any]) -> SparseSums:
+    """Returns sums that can be merged with any batch's: by name, if the ids are local."""
+    if outcomes.first_local_id is None:
+        return sums
+    sums = sums.compact()
+    names = (name(outcomes.class_names, key) for key in sums.keys.tolist())
+    return dataclasses.replace(sums, keys=np.fromiter(names, object))
+
+
+def _pair(key: int | tuple[str, str]) -> tuple[Any, Any]:
+    return key if isinstance(key, tuple) else (key >> _ID_BITS, key % (1 << _ID_BITS) + NO_CLASS)
+
+
+def _name(class_names: Sequence[str], class_id: int | str) -> str:
+    if isinstance(class_id, str):
+        return class_id
     if class_id == NO_CLASS:
         return "<none>"
     return class_names[class_id] if 0 <= class_id < len(class_names) else str(class_id)

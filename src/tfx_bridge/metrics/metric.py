@@ -131,6 +131,10 @@ def part_name(*names: str) -> str:
     return "/".join(filter(None, names))
 
 
+def is_part_of(name: str, whole: str) -> bool:
+    return name.startswith(whole + "/")
+
+
 def ratio(numerator: float, denominator: float) -> float:
     return float(numerator / denominator) if denominator else float("nan")
 

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -73,6 +74,8 @@ class Outcomes:
         unlabelled: For each row, 1 if it has no label at all. By default 0.
         row_weight: For each row, the sum of its example weights, counted or not. By default 1.
         class_names: By id. Empty if the classes have none, or `Need.NAMES` is not declared.
+        first_local_id: For a model that gives strings. Ids from this one up are of strings that
+            the label does not name, and may mean others in another batch: keep them by name.
     """
 
     counted: np.ndarray
@@ -85,6 +88,7 @@ class Outcomes:
     unlabelled: np.ndarray = dataclasses.field(default_factory=_UNSET)
     row_weight: np.ndarray = dataclasses.field(default_factory=_UNSET)
     class_names: tuple[str, ...] = ()
+    first_local_id: int | None = None
 
     actual = _Column()
     predicted = _Column()
@@ -129,7 +133,7 @@ class Outcomes:
     def only(self, needs: Need) -> "Outcomes":
         """Hides the other columns, so that no metric works only in the company of another."""
         kept = {need: column for need, column in self.columns.items() if need in needs}
-        names = self.class_names if Need.NAMES in needs else ()
+        names = self.class_names if Need.NAMES in needs or self.first_local_id is not None else ()
         return dataclasses.replace(self, columns=kept, class_names=names)
 
     def take(self, rows: np.ndarray) -> "Outcomes":
@@ -144,17 +148,22 @@ class Outcomes:
             **{name: getattr(self, name)[positions] for name in _PER_POSITION},
             columns={need: column[positions] for need, column in self.columns.items()},
             class_names=self.class_names,
+            first_local_id=self.first_local_id,
         )
 
     @staticmethod
     def concatenate(parts: Sequence["Outcomes"]) -> "Outcomes":
         names, first = (*_PER_ROW, *_PER_POSITION), parts[0]
-        arrays = {name: _joined([getattr(part, name) for part in parts]) for name in names}
+        arrays: dict[str, Any] = {
+            name: _joined([getattr(part, name) for part in parts]) for name in names
+        }
         columns = {
             need: _joined([part.columns[need] for part in parts], are_places=need is Need.PLACES)
             for need in first.columns
         }
-        return Outcomes(**arrays, columns=columns, class_names=first.class_names)
+        # Names are only ever added.
+        named = max(parts, key=lambda part: len(part.class_names))
+        return dataclasses.replace(named, **arrays, columns=columns)
 
     @functools.cached_property
     def _row_ends(self) -> np.ndarray:

@@ -13,6 +13,8 @@ import numpy as np
 
 from tfx_bridge.metrics.outcomes import Columns, Need
 
+# How far probabilities may be from adding up to 1. It allows for a softmax in half precision.
+SUM_TOLERANCE = 0.02
 _CHUNK_BYTES = 2**20
 _EPSILON = 1e-7  # Keras clips probabilities to this distance from 0 and 1.
 # While the highest logit is this close to 0, exp needs no shift, which spares a pass.

@@ -1,4 +1,4 @@
-"""Sums by integer key, in memory that follows the keys seen and not the keys possible."""
+"""Sums by id or by name, in memory that follows the keys seen and not the keys possible."""
 
 import dataclasses
 
@@ -46,7 +46,7 @@ class SparseSums:
 
 def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `np.unique` with the inverse. Keys from a small range need no sort."""
-    if not len(keys) or keys.min() < 0 or keys.max() > 8 * len(keys):
+    if not len(keys) or keys.dtype == object or keys.min() < 0 or keys.max() > 8 * len(keys):
         return np.unique(keys, return_inverse=True)
     is_present = np.bincount(keys) > 0
     return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[keys]

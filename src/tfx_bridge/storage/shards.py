@@ -39,16 +39,16 @@ def shard_problem(paths: Sequence[str], *, one_writer: bool = False) -> str | No
             shards is a stray, whatever it holds. Hidden files are then strays only if they are
             copies.
     """
+    is_plain = is_one_set(paths) and not any(name_of(path).startswith(".") for path in paths)
+    return (None if is_plain else copy_problem(paths)) or numbering_problem(paths, one_writer)
+
+
+def numbering_problem(paths: Sequence[str], one_writer: bool = False) -> str | None:
+    """Names a numbered shard that is gone, or a stray beside the shards, or returns None."""
     visible = [path for path in paths if not name_of(path).startswith(".")]
     sets = _numbered_sets(visible)
-    if len(sets) == 1 and len(next(iter(sets.values()))) == len(paths):
-        return _missing(*next(iter(sets.items())))
-    problems = (_missing(*each) for each in sets.items())
-    return (
-        copy_problem(paths)
-        or _stray(visible, sets, one_writer)
-        or next(filter(None, problems), None)
-    )
+    missing = (_missing(*each) for each in sets.items())
+    return _stray(visible, sets, one_writer) or next(filter(None, missing), None)
 
 
 def folder_problem(folder: str) -> str | None:

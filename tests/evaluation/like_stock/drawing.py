@@ -2,26 +2,29 @@
 
 import inspect
 import pickle
+import re
 
 import numpy as np
 import tensorflow_model_analysis as tfma
+from tensorflow_model_analysis.evaluators import metrics_validator
 from tensorflow_model_analysis.metrics import metric_types
 
 from tests.evaluation.support import metric
 from tfx_bridge.compat import analysis
 from tfx_bridge.compat.analysis import config_pb2
+from tfx_bridge.evaluation.binding import library_classes
 
 ROWS, CLASSES, POSITIONS = 60, 4, 3
 TASKS = ("binary", "soft", "regression", "ids", "one_hot", "multi_label", "sequence", "ranking")
-# These read text, boxes, images, features or attributions, and go to the stock executor.
-ONE_BY_ONE = (
+# These read text, boxes, images, features or attributions.
+OTHER_INPUTS = (
     *("Bleu", "Rouge", "ExactMatch", "ModelCosineSimilarity", "SetMatch", "ObjectDetection"),
     *("COCO", "SemanticSegmentation", "FeatureSampler", "Attributions"),
 )
 TFMAS = {
     name: found
     for name, found in sorted(metric_types.registered_metrics().items())
-    if name != "Mean" and not any(part in name for part in ONE_BY_ONE)
+    if name != "Mean" and not any(part in name for part in OTHER_INPUTS)
 }
 KERAS = (
     *("Accuracy", "BinaryCrossentropy", "CategoricalAccuracy", "CategoricalCrossentropy"),
@@ -40,11 +43,10 @@ _ARGUMENTS = {
     "num_buckets": [4, 10],
     "curve": ["ROC", "PR"],
     "summation_method": ["interpolation", "minoring", "majoring"],
-    "top_k": [1, 2],
+    "top_k": [1, 3],
     "k": [1, 2],
     "class_id": [0, 2],
     "label_smoothing": [0.1],
-    "from_logits": [True],
     "gain_key": ["gain", "y"],
     "label_key": ["gain"],
     "top_k_list": [[1, 3], [2, 40]],
@@ -86,7 +88,7 @@ def columns_of(random, task):
         )
 
     def distributions(*shape):
-        return random.multinomial(16, np.ones(CLASSES) / CLASSES, (ROWS, *shape)) / 16
+        return (1 + random.multinomial(12, np.ones(CLASSES) / CLASSES, (ROWS, *shape))) / 16
 
     ids = random.integers(CLASSES, size=(ROWS, POSITIONS))
     label, draw = {
@@ -124,17 +126,41 @@ def config_of(random, task, columns, has_baseline, names):
     for index in random.choice(len(_SLICES), 2, replace=False):
         config.slicing_specs.add(**_SLICES[index])
     for index, name in enumerate(names):
-        # It rescales other scores in place, so stock's values depend on the order of the metrics.
-        if name == "CategoricalCrossEntropy" and task not in ("ids", "one_hot"):
-            continue
         for _ in range(4):
             spec = _spec(random, task, name, f"metric_{index}")
-            if _stock_can(config, spec, columns, has_baseline):
+            if _stock_is_right(task, spec) and _stock_can(config, spec, columns, has_baseline):
                 config.metrics_specs.append(spec)
                 break
-    if task != "ranking":
-        config.options.min_slice_size.value = pick(random, [0, 0, 8])
+    # Stock computes only the listed slices, and fails a small one on every other slice's threshold.
+    gates = [each for spec in config.metrics_specs for each in spec.metrics[0].per_slice_thresholds]
+    for scope in (gate.slicing_specs[0] for gate in gates):
+        if scope not in config.slicing_specs:
+            config.slicing_specs.append(scope)
+    if task != "ranking" and not gates:
+        config.options.min_slice_size.value = pick(random, [0, 8])
     return config
+
+
+def _stock_is_right(task, spec):
+    """Leaves out a metric that is not meant for the task. We refuse it, or give another value."""
+    config = spec.metrics[0]
+    classes, is_by_class = library_classes.ancestry(config), library_classes.is_by_class(spec)
+    if classes & library_classes.TAKE_IDS:
+        return task in ("ids", "sequence") and not is_by_class
+    if classes & (library_classes.READ_THE_ORDER | library_classes.READ_A_DISTRIBUTION):
+        return task == "one_hot" and not is_by_class
+    if task == "regression":
+        return not classes & library_classes.READ_PROBABILITIES
+    has_top_k = spec.binarize.top_k_list.values or spec.aggregate.top_k_list.values
+    is_narrowed = {"top_k", "class_id"} & analysis.metric_arguments(config).keys()
+    # Stock would mix such a metric's counts up with those of another, or of another class.
+    if is_by_class and (is_narrowed or config.class_name.startswith("RelativeCoefficient")):
+        return False
+    if task == "sequence":
+        # Stock takes a row's top classes, and their shares, across its positions.
+        return not (is_narrowed or config.class_name in KERAS)
+    # Otherwise stock gives Keras's metrics ids, where they take one-hot labels.
+    return task != "ids" or config.class_name not in KERAS or (is_by_class and not has_top_k)
 
 
 def _spec(random, task, class_name, name):
@@ -148,15 +174,25 @@ def _spec(random, task, class_name, name):
     if "name" in parameters and not (class_name.endswith("Plot") and random.random() < 0.5):
         arguments["name"] = name
     spec = config_pb2.MetricsSpec(metrics=[metric(class_name, **arguments)])
-    if task in ("ids", "one_hot", "multi_label", "sequence"):
+    if task in ("ids", "one_hot", "multi_label"):
         spec.MergeFrom(config_pb2.MetricsSpec(**pick(random, _BY_CLASS)))
     if task == "ranking" and class_name in BY_QUERY:
         spec.query_key = "query"
     if random.random() < 0.2:
         spec.example_weights.weighted = spec.example_weights.unweighted = True
-    if "name" in arguments and random.random() < 0.3:
+    if "name" in arguments and _stock_finds_key(spec, arguments) and random.random() < 0.4:
         _add_threshold(random, spec.metrics[0])
     return spec
+
+
+def _stock_finds_key(spec, arguments):
+    """Stock fails a threshold on any other metric, whatever its value."""
+    is_one_number = len(arguments.get("thresholds", ())) < 2
+    is_plain = not (
+        spec.HasField("aggregate") or {"top_k", "top_k_list", "class_id"} & arguments.keys()
+    )
+    others = "Plot|Matri|Flip|Difference|QueryStatistics"
+    return is_one_number and is_plain and not re.search(others, spec.metrics[0].class_name)
 
 
 def _add_threshold(random, config):
@@ -193,7 +229,7 @@ def _stock_can(config, spec, columns, has_baseline):
                 values |= computation.result(values)
             pickle.loads(pickle.dumps(list(values)))
             metrics = analysis.only_keys_of(((), values), tfma.metrics.MetricKey)
-            analysis.validate_metrics(metrics, alone)
+            metrics_validator.validate_metrics(metrics, alone)
     except Exception:
         return False
     return True

@@ -1,4 +1,4 @@
-"""With no new argument, every metric, plot and verdict is stock's. DRAWS=200 tries more."""
+"""Where stock is right, every metric, plot and verdict is stock's. DRAWS=200 tries more."""
 
 import os
 
@@ -26,6 +26,8 @@ def names_for(seed):
     """Three tasks of a turn share out the whole list, and so do three turns of a task."""
     turn, task = divmod(seed, len(drawing.TASKS))
     names = np.random.default_rng(turn // 3).permutation(NAMES)[(turn + task) % 3 :: 3].tolist()
+    if drawing.TASKS[task] == "sequence":
+        return [*names, *(name for name in NAMES if "Sparse" in name)]
     return [*drawing.BY_QUERY, *names[:8]] if drawing.TASKS[task] == "ranking" else names
 
 

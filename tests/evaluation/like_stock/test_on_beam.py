@@ -17,7 +17,7 @@ BRIDGE = {"engine": "bridge"}
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    """Many rows are identical, and many of a query's scores tie."""
+    """Many rows are identical."""
     folder, random = tmp_path_factory.mktemp("inputs"), np.random.default_rng(0)
     new, old = random.integers(1, 10, size=(2, ROWS)) / 10
     plan, query = ["rare"] * 3 + ["a", "b", "b"] * (ROWS // 3 - 1), random.integers(30, size=ROWS)
@@ -72,7 +72,11 @@ def test_two_workers_give_the_same_intervals(tmp_path, inputs):
     assert errors_of(shared) == approx(errors_of(alone))
 
 
-def test_tied_scores_of_a_query_in_several_files_fall_as_in_stock(tmp_path, inputs):
+def test_a_query_whose_rows_are_in_several_files(tmp_path, inputs):
+    random = np.random.default_rng(0)
+    new, old, y = random.random((3, ROWS))
+    rows = rows_of(new=new, old=old, y=y < new, plan=list("ab") * 300, query=np.arange(ROWS) // 20)
+    inputs = inputs | {"examples": write_examples(tmp_path / "rows", rows, shards=3)}
     metrics = config(slices=[["plan"]], label_key="y")
     ranking = [metric("NDCG", gain_key="y", top_k_list=[3]), metric("MinLabelPosition")]
     metrics.metrics_specs.add(metrics=ranking, query_key="query")

@@ -1,4 +1,4 @@
-"""TFX's own tests of its Evaluator, and its penguin and taxi examples, with our executor."""
+"""TFX's own tests of its Evaluator, and its penguin, taxi and imdb examples, with our executor."""
 
 import copy
 import json
@@ -7,15 +7,28 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+import tensorflow as tf
 import tfx
+from tensorflow_transform.tf_metadata import schema_utils
 from tfx import v1
 from tfx.components.evaluator import executor as stock, executor_test
 from tfx.examples.chicago_taxi_pipeline import taxi_utils_native_keras
+from tfx.examples.imdb import imdb_utils_native_keras
 from tfx.examples.penguin import penguin_utils_keras
 
 from tests.evaluation.like_stock.compare import assert_like_stock, assert_same_output
-from tests.evaluation.support import TYPES, config, no_worse
+from tests.evaluation.support import (
+    TYPES,
+    artifact,
+    config,
+    evaluate,
+    no_worse,
+    serialize,
+    write_examples,
+)
 from tests.training.support import Workspace, importer
 from tfx_bridge.executors.evaluator import Executor
 
@@ -36,7 +49,7 @@ def data(tmp_path_factory):
         return DATA
     folder = tmp_path_factory.mktemp("components") / "testdata"
     for first in DATA.glob("csv_example_gen/*/*-00000-of-*"):
-        link = folder / first.relative_to(DATA)
+        link = (folder / first.relative_to(DATA)).with_name("data_tfrecord.gz")
         link.parent.mkdir(parents=True)
         link.symlink_to(first)
     for each in set(DATA.iterdir()) - {DATA / "csv_example_gen"}:
@@ -59,7 +72,9 @@ def test_tfxs_executor_test(tmp_path, monkeypatch, data, name):
                 beside = copy.deepcopy(outputs)
                 for (each,) in beside.values():
                     each.uri = tempfile.mkdtemp(dir=tmp_path)
-                stock.Executor(Executor.Context(ARGUMENTS)).Do(inputs, beside, properties)
+                # Stock counts an artifact as often as it is given.
+                once = inputs | {"examples": inputs["examples"][:1]}
+                stock.Executor(Executor.Context(ARGUMENTS)).Do(once, beside, properties)
                 assert_same_output(uri, beside["evaluation"][0].uri)
 
     monkeypatch.setenv("TEST_UNDECLARED_OUTPUTS_DIR", str(tmp_path))
@@ -67,6 +82,31 @@ def test_tfxs_executor_test(tmp_path, monkeypatch, data, name):
     monkeypatch.setattr(executor_test, "executor", type("Module", (), {"Executor": Both}))
     executor_test.ExecutorTest(name).debug()
     assert engines == ["stock" if "_module_" in name else "bridge"]
+
+
+def trained(folder, module, examples, schema, steps=50):
+    """Runs an example's own Transform and Trainer code. Returns the Evaluator's inputs."""
+    raw = importer("Raw", examples, TYPES.Examples, split_names='["train", "eval"]')
+    described = importer("Schema", schema, TYPES.Schema)
+    transform = v1.components.Transform(
+        examples=raw.outputs["result"],
+        schema=described.outputs["result"],
+        preprocessing_fn=f"{module.__name__}.preprocessing_fn",
+        disable_statistics=True,
+    )
+    trainer = v1.components.Trainer(
+        run_fn=f"{module.__name__}.run_fn",
+        examples=transform.outputs["transformed_examples"],
+        transform_graph=transform.outputs["transform_graph"],
+        train_args=v1.proto.TrainArgs(num_steps=steps),
+        eval_args=v1.proto.EvalArgs(num_steps=2),
+    )
+    workspace = Workspace(folder / "work")
+    workspace.run("example", [raw, described, transform, trainer])
+    model = artifact(TYPES.Model, workspace.artifacts("example", "Trainer")["model"].uri)
+    rows = artifact(TYPES.Examples, examples)
+    rows.split_names = '["train", "eval"]'
+    return {"examples": rows, "model": model, "baseline_model": model}
 
 
 @pytest.mark.parametrize(
@@ -92,25 +132,7 @@ def test_tfxs_executor_test(tmp_path, monkeypatch, data, name):
     ids=["penguin", "taxi"],
 )
 def test_tfxs_example(tmp_path, data, module, examples, schema, label_key, gate, more):
-    """Each example's own Transform and Trainer code, and its config with some slices added."""
-    raw = importer("Raw", data / examples, TYPES.Examples, split_names='["train", "eval"]')
-    described = importer("Schema", data / schema, TYPES.Schema)
-    transform = v1.components.Transform(
-        examples=raw.outputs["result"],
-        schema=described.outputs["result"],
-        preprocessing_fn=f"{module.__name__}.preprocessing_fn",
-        disable_statistics=True,
-    )
-    trainer = v1.components.Trainer(
-        run_fn=f"{module.__name__}.run_fn",
-        examples=transform.outputs["transformed_examples"],
-        transform_graph=transform.outputs["transform_graph"],
-        train_args=v1.proto.TrainArgs(num_steps=50),
-        eval_args=v1.proto.EvalArgs(num_steps=2),
-    )
-    workspace = Workspace(tmp_path)
-    workspace.run("example", [raw, described, transform, trainer])
-
+    """Each example's own config, with some slices added."""
     accuracy = no_worse(gate)
     accuracy.threshold.value_threshold.lower_bound.value = 0.6
     metrics = config(
@@ -120,11 +142,32 @@ def test_tfxs_example(tmp_path, data, module, examples, schema, label_key, gate,
         preprocessing_function_names=["transform_features"],
         **more,
     )
-    model, rows = TYPES.Model(), TYPES.Examples()
-    model.uri, rows.uri = (
-        workspace.artifacts("example", "Trainer")["model"].uri,
-        str(data / examples),
+    inputs = trained(tmp_path, module, data / examples, data / schema)
+    assert assert_like_stock(tmp_path, metrics, **inputs).blessed is not None
+
+
+def test_the_imdb_example_has_the_accuracy_of_its_logits(tmp_path):
+    """Stock cuts them at 0.5."""
+    table = pd.read_csv(
+        Path(imdb_utils_native_keras.__file__).with_name("data") / "imdb_small_with_labels.txt"
     )
-    rows.split_names = '["train", "eval"]'
-    result = assert_like_stock(tmp_path, metrics, examples=rows, model=model, baseline_model=model)
-    assert result.blessed is not None
+    rows = table[["text", "label"]].to_dict("records")
+    for split in ("train", "eval"):
+        write_examples(tmp_path / "rows", rows, split=split)
+    specs = {
+        "text": tf.io.FixedLenFeature([1], tf.string),
+        "label": tf.io.FixedLenFeature([1], tf.int64),
+    }
+    (tmp_path / "schema").mkdir()
+    (tmp_path / "schema/schema.pbtxt").write_text(str(schema_utils.schema_from_feature_spec(specs)))
+    inputs = trained(
+        tmp_path, imdb_utils_native_keras, tmp_path / "rows", tmp_path / "schema", steps=2
+    )
+    result = evaluate(tmp_path, config(no_worse("BinaryAccuracy"), label_key="label"), **inputs)
+    model = tf.saved_model.load(f"{inputs['model'].uri}/Format-Serving")
+    (logits,) = model.signatures["serving_default"](
+        tf.constant(list(map(serialize, rows)))
+    ).values()
+    expected = np.mean((np.ravel(logits) > 0) == table.label)
+    assert result.slices("candidate")[()]["binary_accuracy"] == pytest.approx(expected)
+    assert result.blessed

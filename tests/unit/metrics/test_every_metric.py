@@ -8,7 +8,7 @@ import pytest
 
 from tfx_bridge import metrics
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.plan.metrics.catalog import BUILT_IN
+from tfx_bridge.evaluation.binding.catalog import BUILT_IN
 from tfx_bridge.metrics import Direction, Level, Need, ranking
 from tfx_bridge.metrics.testing import check_metric
 

@@ -1,1 +1,1 @@
-"""Checks a job against its examples, graph and models, before any inference."""
+"""Checks a job against its examples, graphs and models, and settles all that the run will do."""

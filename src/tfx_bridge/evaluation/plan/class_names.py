@@ -1,22 +1,26 @@
 """Classes by name: between models, among a model's strings, and in the metrics that name them."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.evaluation.binding.binding import Binding
+from tfx_bridge.evaluation.binding.own_metrics import OwnBinding
+from tfx_bridge.evaluation.binding.thresholds import Threshold
+from tfx_bridge.evaluation.blocks.block import Block
+from tfx_bridge.evaluation.graphs.transform_graph import TransformGraph
 from tfx_bridge.evaluation.job import ModelFiles
 from tfx_bridge.evaluation.plan import comparability
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
-from tfx_bridge.evaluation.plan.metrics.rewriting import MetricPlan
-from tfx_bridge.evaluation.score.heads import Head
-from tfx_bridge.evaluation.score.inputs.feature_source import Features
-from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph
-from tfx_bridge.evaluation.score.predictions import Ids
+from tfx_bridge.evaluation.scoring.heads import Head
+from tfx_bridge.evaluation.scoring.predictions import Ids
 from tfx_bridge.labels import LabelTransform
 from tfx_bridge.labels.arguments import MAX_DEPTH
 from tfx_bridge.metrics import Need
+from tfx_bridge.metrics.metric import is_part_of, part_name
 
 
 def are_reordered(label: LabelTransform, own: LabelTransform) -> bool:
@@ -31,7 +35,7 @@ def with_own_ids(
     examples: ExampleFeatures,
     own: TransformGraph | None,
     files: ModelFiles,
-    sample: Features,
+    sample: Block,
 ) -> Head:
     """Gives a head the map from the ids that `label` describes to those that its model learned.
 
@@ -39,7 +43,7 @@ def with_own_ids(
     """
     graph, key = examples.graph, head.label.key
     has_others = label.given_names and head.label.given_names not in (None, label.given_names)
-    if has_others and sample.for_labels[key].dtype != tf.string:
+    if has_others and sample.computed_first[key].dtype != tf.string:
         tables = own.built_into(key) if own else set()
         if graph and tables and tables == graph.built_into(label.key):
             _check_same_order(label, head.label)
@@ -51,39 +55,37 @@ def with_own_ids(
     return head
 
 
-def with_found_names(head: Head, sample: Features, found: tuple[bytes, ...] | None) -> Head:
-    """Strings with no class_names are their own. The sample's spare most jobs a second run."""
-    if not (isinstance(head.prediction, Ids) and head.prediction.reads_classes):
-        return head
-    if found is None and not head.label.has_names:
-        targets = head.targets(sample)
-        strings = () if targets.source is None else targets.source[targets.mask != 0]
-        found = tuple(sorted(set(strings)))
-    prediction = dataclasses.replace(head.prediction, more_names=found or ())
-    return dataclasses.replace(head, prediction=prediction)
+def are_all_known(head: Head) -> bool:
+    """Whether the names of its classes are known before a run."""
+    prediction = head.prediction
+    return head.label.has_names or not (isinstance(prediction, Ids) and prediction.may_give_strings)
 
 
-def has_all_names(head: Head) -> bool:
-    """Whether they are known before a run."""
-    return head.label.has_names or not head.gives_strings
+def check_named_classes(
+    head: Head, found: Sequence[str], bindings: Sequence[Binding], thresholds: Sequence[Threshold]
+) -> None:
+    """Refuses a class, or a submetric, that a config names and the label does not have.
 
-
-def check_named_classes(metrics: MetricPlan, model: str, head: Head) -> None:
-    """Refuses a class, or a part of a metric, that a config names and the label does not have."""
-    for key, metric in metrics.own.items():
-        if key.model_name != model or (head.name and key.output_name != head.name):
-            continue
-        has_names = Need.NAMES in head.prediction.needs
-        names = head.prediction.class_names if has_names else ()
+    `found` are the strings that were met in a run, and that the label does not name.
+    """
+    names = names_for_metrics(head, found)
+    computed = {key for binding in bindings for key in binding.keys}
+    others = [each.key for each in thresholds if each.key._replace(is_diff=False) not in computed]
+    for binding in (b for b in bindings if isinstance(b, OwnBinding) and head.name in b.needs):
+        metric, (own,) = binding.metric, binding.keys
         try:
             metric.check_classes(names)
         except BridgeError as error:
             raise BridgeError(f"{type(metric).__name__}: {error}") from None
-        part = metrics.parts.get(key)
-        if part and part not in (parts := metric.part_names(names)):
-            whole = key.name.removesuffix(part)
-            known = (whole + each for each in parts)
-            raise unknown_name("The metric of a threshold", key.name, "numbers computed", known)
+        known = [part_name(own.name, part) for part in metric.part_names(names)]
+        for key in (key for key in others if key.output_name == own.output_name):
+            if is_part_of(key.name, own.name) and key.name not in known:
+                raise unknown_name("The metric of a threshold", key.name, "numbers computed", known)
+
+
+def names_for_metrics(head: Head, found: Sequence[str]) -> Sequence[str]:
+    """A vocabulary may have millions, so they are made only for a metric that reads them."""
+    return (*head.label.class_names, *found) if Need.NAMES in head.prediction.needs else ()
 
 
 def _check_same_order(label: LabelTransform, own: LabelTransform) -> None:

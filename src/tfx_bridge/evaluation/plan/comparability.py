@@ -14,14 +14,12 @@ import tensorflow as tf
 
 from tfx_bridge.bundle import provenance
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.graphs import tracing
+from tfx_bridge.evaluation.graphs.signature import SavedModel
+from tfx_bridge.evaluation.graphs.transform_graph import TransformGraph, asset_digests
 from tfx_bridge.evaluation.job import ModelFiles
 from tfx_bridge.evaluation.plan import example_files
-from tfx_bridge.evaluation.score.inputs import tracing
-from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel
-from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph, asset_digests
-from tfx_bridge.evaluation.score.predictions import GIVES
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
-from tfx_bridge.metrics import Need
 
 _RECORD_IT = (
     "Train the baseline with tfx_bridge's Trainer and bundle=, or run once without baseline_model. "
@@ -54,17 +52,12 @@ def recorded_labels(labels: Sequence[LabelTransform], model: ModelFiles) -> list
 
 
 def as_predicted(
-    label: ResolvedLabelTransform, asked: LabelTransform, output: tf.TensorSpec, needs: Need
+    label: ResolvedLabelTransform, asked: LabelTransform, output: tf.TensorSpec
 ) -> ResolvedLabelTransform:
     """A record that says "scores" may only have left `prediction` out, so the output decides."""
     if label.prediction == "scores" and not (output.shape.rank and output.dtype.is_floating):
         logits = label.from_logits if asked.prediction == "scores" else None
         label = dataclasses.replace(label, prediction=asked.prediction, from_logits=logits)
-    if needs & ~GIVES[label.prediction]:
-        raise BridgeError(
-            f"One model gives {label.prediction} for label {label.key!r}, and some metric cannot "
-            "be computed from those. Leave it out, or run once without baseline_model."
-        )
     return label
 
 
@@ -189,7 +182,7 @@ class Unrecorded:
     def _built_in(self) -> set[tracing.BuiltIn]:
         if not tf.saved_model.contains_saved_model(self._path):
             return set()
-        return (self._loaded or SavedModel(self._path)).built_in()
+        return tracing.built_into((self._loaded or SavedModel(self._path)).loaded)
 
     def _refusal(self, what: str, reason: str, fix: str) -> BridgeError:
         return BridgeError(

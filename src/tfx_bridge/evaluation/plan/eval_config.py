@@ -1,5 +1,6 @@
-"""Checks the user's `EvalConfig` against the labels, and fills in what it implies."""
+"""Checks the user's `EvalConfig`, and fills in what it implies."""
 
+import copy
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -7,10 +8,10 @@ import tensorflow_model_analysis as tfma
 
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.evaluation.binding import fairness
+from tfx_bridge.evaluation.binding.thresholds import scopes_in
 from tfx_bridge.evaluation.job import Job
-from tfx_bridge.evaluation.plan.metrics import fairness
-from tfx_bridge.evaluation.plan.metrics.thresholds import thresholds_by_key
-from tfx_bridge.evaluation.score.slicing import slice_features
+from tfx_bridge.evaluation.scoring.slicing import slice_features
 from tfx_bridge.labels import LabelTransform
 
 
@@ -31,59 +32,47 @@ def check_label_keys(eval_config: Any, labels: Sequence[LabelTransform]) -> None
                 raise unknown_name("An output in model_specs", output, "outputs", map(str, keys))
 
 
-def with_defaults(job: Job) -> Any:
-    check_label_keys(job.eval_config, job.labels)
-    config = fairness.expanded(job.eval_config, job.fairness_thresholds)
-    if job.thresholds_on == "interval":
-        config.options.compute_confidence_intervals.value = True
-    if not config.model_specs:
-        config.model_specs.add()
-    if len(config.model_specs) == 1:
-        # TFMA makes the baseline's spec from the candidate's only if that has no name.
-        config.model_specs[0].name = ""
-    # As in stock TFX, change thresholds are dropped while there is no baseline.
+def as_run(job: Job) -> Any:
+    """Returns the config with its defaults, its fairness rates and the slices that it implies.
+
+    Unlike stock's, it keeps its change thresholds when there is no baseline, to list them.
+    """
+    if job.labels:
+        check_label_keys(job.eval_config, job.labels)
+    config = _with_models(fairness.expanded(job.eval_config, job.fairness_thresholds), job)
+    if job.labels and not any(spec.metrics for spec in config.metrics_specs):
+        raise BridgeError("The EvalConfig has no metric. Add one to metrics_specs.")
     config = tfma.utils.update_eval_config_with_defaults(
-        config, has_baseline=job.baseline is not None, rubber_stamp=True
+        config, has_baseline=_has_baseline(job) or None, rubber_stamp=True
     )
-    try:
-        tfma.utils.verify_eval_config(config, baseline_required=job.baseline is not None)
-    except ValueError as error:
-        raise BridgeError(f"The EvalConfig is not valid: {error}") from error
-    if sum(not spec.is_baseline for spec in config.model_specs) != 1:
-        raise BridgeError("model_specs must have one candidate, and at most one baseline.")
-    for spec in config.model_specs:
-        if len(job.labels) == 1 and spec.example_weight_keys:
-            # TFMA would ignore a weight by output in metrics that name no output.
-            _use_only_weight(spec, job.labels[0])
+    if job.options.thresholds_on == "interval":
+        config.options.compute_confidence_intervals.value = True
+    _check_models(config, job)
+    _add_implied_slices(config)
     return config
 
 
-def _use_only_weight(spec: Any, label: LabelTransform) -> None:
+def as_stored(job: Job) -> Any:
+    """Returns the config for eval_config.json. With no label transform, that is stock's."""
+    if job.labels:
+        return job.eval_config
+    return tfma.utils.update_eval_config_with_defaults(
+        _with_models(job.eval_config, job), has_baseline=_has_baseline(job), rubber_stamp=True
+    )
+
+
+def outputs_in(config: Any) -> set[str]:
+    """Returns the outputs that the metrics name."""
+    return {name for spec in config.metrics_specs for name in spec.output_names} - {""}
+
+
+def use_only_weight(spec: Any) -> None:
+    """For a model of one output. TFMA would ignore its weight in metrics that name no output."""
     if len(spec.example_weight_keys) > 1:
-        raise BridgeError(f"example_weight_keys has several outputs, but {label!r} is for one.")
-    (key,) = spec.example_weight_keys.values()
-    spec.ClearField("example_weight_keys")
-    spec.example_weight_key = key
-
-
-def add_implied_slices(config: Any) -> None:
-    """Adds the slices that a cross-slice or a threshold names and `slicing_specs` lacks."""
-    implied = slicing_specs_of(config)
-    for spec, _ in (each for specs in thresholds_by_key(config).values() for each in specs):
-        if isinstance(spec, config_pb2.SlicingSpec):
-            implied.append(spec)
-        elif spec is not None and spec not in config.cross_slicing_specs:
-            config.cross_slicing_specs.append(spec)
-    for spec in (*implied, *slicing_specs_of(config)):
-        if spec not in config.slicing_specs:
-            config.slicing_specs.append(spec)
-
-
-def slicing_specs_of(config: Any) -> list[Any]:
-    """Returns the slices that TFMA computes: those listed, and both sides of each cross."""
-    crosses = config.cross_slicing_specs
-    sides = [spec for cross in crosses for spec in (cross.baseline_spec, *cross.slicing_specs)]
-    return [*config.slicing_specs, *sides] or [config_pb2.SlicingSpec()]
+        raise BridgeError("example_weight_keys has several outputs, but there is one label.")
+    for key in list(spec.example_weight_keys.values()):
+        spec.ClearField("example_weight_keys")
+        spec.example_weight_key = key
 
 
 def check_slices(specs: Sequence[Any], features: Collection[str], hint: str) -> None:
@@ -94,3 +83,58 @@ def check_slices(specs: Sequence[Any], features: Collection[str], hint: str) -> 
             if name not in features:
                 error = unknown_name("A slice's feature", name, "features", features)
                 raise BridgeError(f"{error}{hint}")
+
+
+def _has_baseline(job: Job) -> bool:
+    """With no model, the baseline's predictions may be a feature too."""
+    specs = job.eval_config.model_specs
+    is_stored = any(s.is_baseline and (s.prediction_key or s.prediction_keys) for s in specs)
+    return job.baseline is not None or (job.model is None and is_stored)
+
+
+def _with_models(given: Any, job: Job) -> Any:
+    config = copy.deepcopy(given)
+    if not _has_baseline(job):
+        for spec in [spec for spec in config.model_specs if spec.is_baseline]:
+            config.model_specs.remove(spec)
+    elif len(config.model_specs) < 2:
+        # TFMA makes the baseline's spec from the candidate's only if that has no name.
+        only = config.model_specs[0] if config.model_specs else config.model_specs.add()
+        for spec in config.metrics_specs if only.name else ():
+            spec.ClearField("model_names")
+        only.name = ""
+    return config
+
+
+def _check_models(config: Any, job: Job) -> None:
+    try:
+        tfma.utils.verify_eval_config(config, baseline_required=_has_baseline(job))
+    except ValueError as error:
+        raise BridgeError(f"The EvalConfig is not valid: {error}") from error
+    if sum(not spec.is_baseline for spec in config.model_specs) != 1:
+        raise BridgeError("model_specs must have one candidate, and at most one baseline.")
+    known = [spec.name for spec in config.model_specs]
+    for name in (n for spec in config.metrics_specs for n in spec.model_names if n not in known):
+        raise unknown_name("A model in metrics_specs", name, "model_specs", known)
+
+
+def _add_implied_slices(config: Any) -> None:
+    """Adds the slices that a cross slice or a threshold names and `slicing_specs` lacks."""
+    if not (config.slicing_specs or config.cross_slicing_specs):
+        config.slicing_specs.add()
+    implied = []
+    for scope in scopes_in(config.metrics_specs):
+        if isinstance(scope, config_pb2.SlicingSpec):
+            implied.append(scope)
+        elif scope not in config.cross_slicing_specs:
+            config.cross_slicing_specs.append(scope)
+    for cross in config.cross_slicing_specs:
+        implied += [cross.baseline_spec, *cross.slicing_specs]
+    for spec in implied:
+        if spec not in config.slicing_specs:
+            config.slicing_specs.append(spec)
+    if any(spec.slice_keys_sql for spec in config.slicing_specs):
+        raise BridgeError(
+            "A slice is given in SQL, which TFX no longer runs. Use feature_keys and "
+            "feature_values. To slice by range, bucketize the feature in Transform."
+        )

@@ -2,20 +2,23 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfx_bridge import storage
+from tfx_bridge.compat.analysis import metric_arguments
 from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.job import Job, ModelFiles
+from tfx_bridge.evaluation.binding.library_classes import FEATURE_ARGUMENTS
+from tfx_bridge.evaluation.blocks.block import Block
+from tfx_bridge.evaluation.blocks.source import BlockSource
+from tfx_bridge.evaluation.graphs.transform_graph import TransformGraph, typed_names
+from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.plan import comparability, example_files
-from tfx_bridge.evaluation.score.inputs.feature_source import Features, FeatureSource
-from tfx_bridge.evaluation.score.inputs.saved_model import SavedModel
-from tfx_bridge.evaluation.score.inputs.transform_graph import TransformGraph, typed_names
-from tfx_bridge.evaluation.score.slicing import slice_features
+from tfx_bridge.evaluation.plan.opening import OpenedModel
+from tfx_bridge.evaluation.scoring.slicing import slice_features
 from tfx_bridge.examples.parquet import Parquet
 from tfx_bridge.examples.survey import Survey
 from tfx_bridge.labels import LabelTransform
@@ -33,9 +36,15 @@ class ExampleFeatures:
     """
 
     def __init__(
-        self, job: Job, config: Any, ranked_by: Collection[str], *, wants_all: bool
+        self,
+        job: Job,
+        config: Any,
+        models: Sequence[OpenedModel],
+        labels: Mapping[str, LabelTransform | None],
     ) -> None:
-        self.job = job
+        self.job = job = dataclasses.replace(
+            job, model=models[0].files, baseline=models[-1].files if len(models) > 1 else None
+        )
         self._survey = Survey(job.examples)
         self.rows = self._survey.sample
         self.notes: list[str] = []
@@ -49,34 +58,39 @@ class ExampleFeatures:
         if self.graph and not self.is_raw:
             self._read_as_transformed(self.graph)
 
-        labels, masks = {each.key for each in job.labels}, {each.mask_key for each in job.labels}
-        self.named = {*labels, *filter(None, masks), *_named_in(config, job), *ranked_by}
-        stored = self.named - self._described(config)
-        self._survey.find(stored & labels if job.custom_extractors else stored)
-        if wants_all:
-            self._survey.find_all()
+        given = list(filter(None, labels.values()))
+        inferred = {
+            k for s in config.model_specs for k in (s.label_key, *s.label_keys.values()) if k
+        }
+        keys, masks = {each.key for each in given} or inferred, {each.mask_key for each in given}
+        self.named = {*keys, *filter(None, masks), *_named_in(config, job)}
+        stored = self.named - self._described(models)
+        self._survey.find(stored & keys if job.custom_extractors else stored)
         # A label of one length in all rows is held to the model's shape. A list would hide that.
-        vectors = {each.key for each in job.labels if not each.is_a_set} & stored
+        vectors = (keys - {each.key for each in given if each.is_a_set}) & stored
         self._fixed_length = {*vectors, *filter(None, masks)}
         self._survey.measure(vectors, self._fixed_length & stored)
         for name in stored & self._survey.features.keys():
             if len((feature := self._survey.features[name]).dtypes) > 1:
                 raise BridgeError(f"Feature {name!r} is {feature.dtype}. Give all rows one type.")
 
-    def source(self, graph: TransformGraph | None, spec: Any, files: Any) -> FeatureSource:
+    def source(self, graph: TransformGraph | None, model: OpenedModel) -> BlockSource:
         """Returns the source for a model that was trained with `graph`."""
-        if graph and graph is not self.graph and self.is_raw:
+        if model.files and graph and graph is not self.graph and self.is_raw:
             source = self._new_source(graph.raw_schema, graph=graph, is_raw=True)
-            source.check_examples_fit(f"the transform graph of the model at {files.path}")
+            source.check_examples_fit(f"the transform graph of the model at {model.files.path}")
             return source
-        if graph is None and files and spec.preprocessing_function_names:
-            preprocessors = _preprocessors(files, spec, self.job)
-            return dataclasses.replace(self._shared_source, preprocessors=preprocessors)
+        if graph is None and model.preprocessors:
+            return dataclasses.replace(self._shared_source, preprocessors=model.preprocessors)
         return self._shared_source
 
-    def sample(self, source: FeatureSource) -> Features:
+    def find_all(self) -> None:
+        """Looks through all rows, for a metric that may read any feature."""
+        self._survey.find_all()
+
+    def sample(self, source: BlockSource) -> Block:
         """Reads as many of the first rows as the budget allows: a graph may decode images."""
-        budget, longest = self.job.max_batch_bytes // 4, max(map(len, self.rows))
+        budget, longest = self.job.options.max_batch_bytes // 4, max(map(len, self.rows))
         row_bytes = max(1, longest, source.read(self.rows[:1]).nbytes)
         return source.read(self.rows[: max(1, max(budget, 2**20) // row_bytes)])
 
@@ -89,7 +103,7 @@ class ExampleFeatures:
         return feature.length if is_vector else None
 
     @functools.cached_property
-    def _shared_source(self) -> FeatureSource:
+    def _shared_source(self) -> BlockSource:
         if self.graph is None:
             source = self._new_source(self.job.schema, fixed_length=self._fixed_length)
             source.check_examples_fit("the schema")
@@ -107,20 +121,25 @@ class ExampleFeatures:
             self._survey = Survey(self.job.examples)
             self.rows = self._survey.sample
 
-    def _new_source(self, schema: Any, **options: Any) -> FeatureSource:
-        return FeatureSource(self.job.examples.format, self._survey.features, schema, **options)
+    def _new_source(self, schema: Any, **options: Any) -> BlockSource:
+        follows_stock = not (self.job.labels or self.graph)
+        return BlockSource(
+            self.job.examples.format,
+            self._survey.features,
+            schema,
+            follows_stock=follows_stock,
+            **options,
+        )
 
-    def _described(self, config: Any) -> set[str]:
+    def _described(self, models: Sequence[OpenedModel]) -> set[str]:
         """The features that need not be looked for, since a schema or a model gives them."""
         if self.graph:
             raw = self.graph.raw_specs if self.is_raw else ()
             return {*raw, *feature_specs(self.graph.transformed_schema)}
         names = set(feature_specs(self.job.schema)) if self.job.schema else set()
-        for spec in config.model_specs:
-            files = self.job.baseline if spec.is_baseline else self.job.model
-            for signature in _preprocessors(files, spec, self.job) if files else ():
-                names.update(signature.output_shapes)
-        return names
+        return names.union(
+            *(each.output_shapes for model in models for each in model.preprocessors)
+        )
 
     def _are_raw(self, graph: TransformGraph) -> bool:
         raw, transformed = typed_names(graph.raw_schema), typed_names(graph.transformed_schema)
@@ -157,17 +176,15 @@ class ExampleFeatures:
         return True not in named
 
 
-def _named_in(config: Any, job: Job) -> Collection[str]:
+def _named_in(config: Any, job: Job) -> set[str]:
     names = {name for spec in config.slicing_specs for name in slice_features(spec)}
     for spec in config.model_specs:
         names.update([spec.example_weight_key, *spec.example_weight_keys.values()])
-        if job.model is None:
+        if job.files_of(spec) is None:
             names.update([spec.prediction_key, *spec.prediction_keys.values()])
-    return {*names, *job.input_features.values()} - {""}
-
-
-def _preprocessors(files: ModelFiles, spec: Any, job: Job) -> list[Any]:
-    if not spec.preprocessing_function_names:
-        return []
-    model = SavedModel(files.path, job.input_features)
-    return [model.signature(name) for name in spec.preprocessing_function_names]
+    for spec in (spec for spec in config.metrics_specs if spec.query_key):
+        arguments = [metric_arguments(metric) for metric in spec.metrics]
+        names.update(
+            [spec.query_key, *(a.get(k) or "" for a in arguments for k in FEATURE_ARGUMENTS)]
+        )
+    return {*names, *job.options.input_features.values()} - {""}

@@ -11,7 +11,7 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.examples.grouping_note import load_grouping
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.shards import shard_problem
+from tfx_bridge.storage.shards import copy_problem, is_one_set, numbering_problem
 
 _NAMES_SHOWN = 5
 
@@ -21,6 +21,8 @@ def with_checked_files(job: Job) -> Job:
     first_names: dict[object, str] = {}
     splits, repeated = {}, []
     for split, source in job.splits.items():
+        if not source.count_rows(1):
+            raise BridgeError(f"Split {split!r} has no examples, so there is nothing to evaluate.")
         files = []
         for path in source.files:
             if (identity := _identity(path)) in first_names:
@@ -36,11 +38,19 @@ def with_checked_files(job: Job) -> Job:
         whole = {_identity(path) for split in counted for path in job.bundle.files(split)}
         counted = counted if whole == first_names.keys() else []
         return dataclasses.replace(job, counted_splits=counted, are_transformed=True, notes=notes)
-    by_folder = collections.defaultdict(list)
-    for path in first_names.values():
-        by_folder[storage.parent(path)].append(path)
-    notes += filter(None, map(shard_problem, by_folder.values()))
+    for paths in whole_folders(first_names.values()):
+        notes += () if is_one_set(paths) else filter(None, [copy_problem(paths)])
     return dataclasses.replace(job, notes=notes)
+
+
+def whole_folders(files: Iterable[str]) -> list[list[str]]:
+    """Returns the files of each folder. Refuses a set of shards with one missing, or a stray."""
+    folders = collections.defaultdict(list)
+    for path in files:
+        folders[storage.parent(path)].append(path)
+    for problem in filter(None, map(numbering_problem, folders.values())):
+        raise BridgeError(problem)
+    return list(folders.values())
 
 
 def notes_on_folders(folders: Iterable[str]) -> list[str]:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.score.heads import Head
-from tfx_bridge.evaluation.score.inputs.feature_source import FeatureSource
-from tfx_bridge.evaluation.score.targets import Targets
+from tfx_bridge.evaluation.blocks.source import BlockSource
+from tfx_bridge.evaluation.scoring.heads import Head
+from tfx_bridge.evaluation.scoring.targets import Targets
 from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
 
 _BLOCK_ROWS = 1024
@@ -19,7 +19,7 @@ _LEAST_PADDING = 5
 
 
 def check_for_undeclared_padding(
-    head: Head, sample: Targets, source: FeatureSource, examples: ExampleSource
+    head: Head, sample: Targets, source: BlockSource, examples: ExampleSource
 ) -> list[str]:
     """Refuses sequences in which one id only ever fills the end, or only the start, of rows.
 
@@ -62,7 +62,7 @@ def check_for_undeclared_padding(
     ]
 
 
-def largest_id(head: Head, source: FeatureSource, examples: ExampleSource) -> int:
+def largest_id(head: Head, source: BlockSource, examples: ExampleSource) -> int:
     """For the error about a depth that differs from the model's."""
     unweighted = dataclasses.replace(head, weight_key=None)
     blocks = itertools.islice(_all_targets(unweighted, source, examples), _MOST_BLOCKS_SEARCHED)
@@ -93,6 +93,6 @@ class _Ends:
                 yield filler
 
 
-def _all_targets(head: Head, source: FeatureSource, examples: ExampleSource) -> Iterator[Targets]:
+def _all_targets(head: Head, source: BlockSource, examples: ExampleSource) -> Iterator[Targets]:
     rows = min(_BLOCK_ROWS, source.rows_within(4 * BLOCK_BYTES))
     return (head.targets(source.read(block)) for block in examples.blocks(rows, BLOCK_BYTES // 4))

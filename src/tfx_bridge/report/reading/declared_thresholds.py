@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow_model_analysis as tfma
+from google.protobuf import json_format
 
-from tfx_bridge.compat.analysis import config_pb2, metric_arguments
+from tfx_bridge.compat.analysis import SlicingDetails, config_pb2, metric_arguments
 from tfx_bridge.report import text
 from tfx_bridge.report.reading.tfma_values import Key, aggregation_of, optional
 from tfx_bridge.storage.formats import Json
@@ -40,7 +41,9 @@ class Rule(NamedTuple):
 
     def bounds(self, baseline: float | None) -> list[float]:
         """Returns the numbers that the value, or the change, is held against."""
-        scaled = None if self.relative is None or baseline is None else self.relative * baseline
+        scaled = (
+            None if self.relative is None or baseline is None else self.relative * abs(baseline)
+        )
         bounds = (self.lower, self.upper, self.absolute, scaled)
         return [bound for bound in bounds if bound is not None and math.isfinite(bound)]
 
@@ -49,7 +52,7 @@ class Rule(NamedTuple):
         side = -1 if self.higher_is_better is False else 1
         limits = [(self.lower, 1), (self.upper, -1), (self.absolute, side)]
         if self.relative is not None and baseline:
-            limits.append((self.relative * baseline, side if baseline > 0 else -side))
+            limits.append((self.relative * abs(baseline), side))
         finite = [(at, sign) for at, sign in limits if at is not None and math.isfinite(at)]
         margins = (sign * (value - at) for at, sign in finite)
         return -math.inf if math.isnan(value) else min(margins, default=math.inf)
@@ -131,6 +134,16 @@ class Declared:
         if not self.class_name:
             own.append((None, None, key.top_k, None))  # A threshold by name is for each k.
         return (key.class_id, key.k, key.top_k, key.aggregation) in (_sub_keys(spec) or own)
+
+
+def recorded_thresholds(entries: Sequence[Json]) -> Iterator[tuple[Key, Rule, Scope]]:
+    """Reads the thresholds in details.json, each of which is already tied to its key."""
+    for entry in entries:
+        key = Key.of(json_format.ParseDict(entry["key"], tfma.metrics.MetricKey("").to_proto()))
+        (rule,) = Rule.all_in(json_format.ParseDict(entry["rule"], config_pb2.MetricThreshold()))
+        scope = json_format.ParseDict(entry["scope"] or {}, SlicingDetails())
+        kind = scope.WhichOneof("slicing_spec_oneof")
+        yield key, rule, Scope(getattr(scope, kind) if kind else None)
 
 
 def declared_thresholds(eval_config: Any) -> Iterator[Declared]:

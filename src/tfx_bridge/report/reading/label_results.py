@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfx_bridge.metrics.by_class import ConfusionTable, PerClassTable, class_tallies
+from tfx_bridge.metrics.by_class import ConfusionTable, PerClassTable, class_totals
 from tfx_bridge.report.folder import strict
 from tfx_bridge.report.reading.tfma_values import Key, class_matrices
 from tfx_bridge.storage.formats import Json
@@ -58,10 +58,10 @@ def _from_matrices(matrices: list[Json]) -> Json:
     if not cells:
         return {}
     actual, predicted, counts = map(np.array, zip(*cells, strict=True))
-    tallies = class_tallies(actual, counts, actual == predicted, predicted, counts)
+    totals = class_totals(actual, counts, actual == predicted, predicted, counts)
     wrong = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cell[2])
     return {
-        "per_class": PerClassTable(tallies.compact()).named(()),
+        "per_class": PerClassTable(totals.compact()).named(()),
         "top_confusions": ConfusionTable(wrong[:_MOST_PAIRS], undercount=0.0).named(()),
     }
 

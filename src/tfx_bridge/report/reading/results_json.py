@@ -30,10 +30,9 @@ def read_content(folder: Folder) -> Json:
 
     models = list(dict.fromkeys(key.model for key in slices.keys)) or sorted(run.model_locations)
     baseline = _baseline(models, run.eval_config, slices)
-    on_intervals = details.get("thresholds_on") == "interval"
     return {
         "version": RESULTS.version,
-        "verdict": read_verdict(validation, run.eval_config, slices, baseline, on_intervals),
+        "verdict": read_verdict(validation, run.eval_config, details, slices, baseline),
         "thresholds_on": details.get("thresholds_on", "value"),
         "notes": details["notes"],
         "engine": details.get("engine"),

@@ -1,7 +1,7 @@
 """The verdict, and how each threshold fared.
 
-What failed is taken from TFMA's `ValidationResult` and never worked out again. TFMA does not
-record what passed, so that comes from the stored config.
+What failed is taken from TFMA's `ValidationResult` and never worked out again. That does not
+record what passed, which comes from details.json, or for TFMA's own output from its config.
 """
 
 import dataclasses
@@ -10,7 +10,12 @@ from typing import Any, NamedTuple
 
 from tfx_bridge.report import text
 from tfx_bridge.report.folder import strict
-from tfx_bridge.report.reading.declared_thresholds import Rule, Scope, declared_thresholds
+from tfx_bridge.report.reading.declared_thresholds import (
+    Rule,
+    Scope,
+    declared_thresholds,
+    recorded_thresholds,
+)
 from tfx_bridge.report.reading.reason import reason_for
 from tfx_bridge.report.reading.slices import Slices, name_of
 from tfx_bridge.report.reading.tfma_values import Key, number_fields, optional, slice_of
@@ -26,7 +31,7 @@ class _Check:
     failures: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
-class _Reading(NamedTuple):
+class _Margin(NamedTuple):
     """One slice's value. Margins over `scale` can be compared between metrics."""
 
     value: float
@@ -37,8 +42,9 @@ class _Reading(NamedTuple):
 
 
 def read_verdict(
-    validation: Any, eval_config: Any, slices: Slices, baseline: str | None, on_intervals: bool
+    validation: Any, eval_config: Any, details: Json, slices: Slices, baseline: str | None
 ) -> Json:
+    on_intervals = details.get("thresholds_on") == "interval"
     if validation is None:
         reason = "The evaluation has no validation result, so nothing was blessed or refused."
         return {"blessed": None, "reason": reason, "checks": [], "missing_slices": []}
@@ -47,7 +53,7 @@ def read_verdict(
     ]
     described = [
         _describe(check, slices, baseline, validation.validation_ok, on_intervals)
-        for check in _checks(validation, eval_config, slices, baseline)
+        for check in _checks(validation, eval_config, details, slices, baseline)
     ]
     ranks = ("failed", "unchecked", "passed", "skipped")
     described.sort(key=lambda pair: (ranks.index(pair[0]["status"]), pair[1]))
@@ -66,12 +72,14 @@ def read_verdict(
 
 
 def _checks(
-    validation: Any, eval_config: Any, slices: Slices, baseline: str | None
+    validation: Any, eval_config: Any, details: Json, slices: Slices, baseline: str | None
 ) -> list[_Check]:
     checks: dict[tuple[Key, Rule], _Check] = {}
     unmatched: list[_Check] = []
     keys = [key for key in slices.keys if key.model != baseline]
-    for declared in declared_thresholds(eval_config):
+    for key, rule, scope in recorded_thresholds(details.get("thresholds", ())):
+        checks.setdefault((key, rule), _Check(key, rule)).scopes.append(scope)
+    for declared in () if "thresholds" in details else declared_thresholds(eval_config):
         matches = declared.keys_among(keys)
         if not matches and list(declared.spec.model_names) != [baseline]:
             unmatched.append(_Check(Key(declared.name), declared.rule, [declared.scope]))
@@ -97,23 +105,23 @@ def _describe(
     check: _Check, slices: Slices, baseline: str | None, is_ok: bool, on_intervals: bool
 ) -> tuple[Json, float]:
     """Returns a check's entry and, if it passed, by what share."""
-    rule, readings = check.rule, _readings(check, slices, baseline, on_intervals)
+    rule, margins = check.rule, _margins(check, slices, baseline, on_intervals)
     hidden = {record.name for record in slices.records if record.hidden}
-    unread = _Reading(math.nan, None, rule.bounds(None), -math.inf, 1.0)
+    unread = _Margin(math.nan, None, rule.bounds(None), -math.inf, 1.0)
 
-    def shown(value: float, reading: _Reading) -> str:
+    def shown(value: float, held: _Margin) -> str:
         sign = "+" if rule.is_change and value > 0 else ""
-        return sign + text.apart_from(value, reading.bounds)
+        return sign + text.apart_from(value, held.bounds)
 
     def outcome(name: str, value: float | None) -> Json:
         if value is None:
             note = "hidden by min_slice_size" if name in hidden else "not computed"
             return {"slice": name, "text": note}
-        reading = readings.get(name, unread)
-        fields = {"slice": name, **number_fields(value), "text": shown(value, reading)}
-        if reading.interval:
-            lower, upper = reading.interval
-            interval = f"{shown(lower, reading)} to {shown(upper, reading)}"
+        held = margins.get(name, unread)
+        fields = {"slice": name, **number_fields(value), "text": shown(value, held)}
+        if held.interval:
+            lower, upper = held.interval
+            interval = f"{shown(lower, held)} to {shown(upper, held)}"
             fields |= {"lower": lower, "upper": upper, "interval": interval}
             fields |= {"within_noise": text.is_noise(lower, upper)} if rule.is_change else {}
         elif on_intervals and name in check.failures and check.failures[name].message:
@@ -122,18 +130,18 @@ def _describe(
 
     failures = [
         outcome(name, optional(check.failures[name].metric_value, "double_value"))
-        for name in sorted(check.failures, key=lambda n: (readings.get(n, unread).margin, n))
+        for name in sorted(check.failures, key=lambda n: (margins.get(n, unread).margin, n))
     ]
     closest, share = None, math.inf
-    if readings and not failures:
-        name, reading = min(readings.items(), key=lambda item: item[1].margin)
-        closest, share = outcome(name, reading.value), reading.margin / reading.scale
+    if margins and not failures:
+        name, held = min(margins.items(), key=lambda item: item[1].margin)
+        closest, share = outcome(name, held.value), held.margin / held.scale
     if failures:
         status = "failed"
     elif rule.is_change and baseline is None:
         status = "skipped"
     else:
-        status = "passed" if readings or is_ok else "unchecked"
+        status = "passed" if margins or is_ok else "unchecked"
     entry = {
         **slices.key_fields(check.key),
         "status": status,
@@ -141,17 +149,17 @@ def _describe(
         "on_interval": on_intervals and any("interval" in (o or {}) for o in (*failures, closest)),
         "threshold": strict({k: v for k, v in rule._asdict().items() if v is not None}),
         "applies_to": list(dict.fromkeys(scope.name for scope in check.scopes)),
-        "slices_checked": len({*readings, *check.failures}),
+        "slices_checked": len({*margins, *check.failures}),
         "closest": closest,
         "failures": failures,
     }
     return entry, share
 
 
-def _readings(
+def _margins(
     check: _Check, slices: Slices, baseline: str | None, on_intervals: bool
-) -> dict[str, _Reading]:
-    key, rule, readings = check.key, check.rule, {}
+) -> dict[str, _Margin]:
+    key, rule, margins = check.key, check.rule, {}
     for record in slices.records:
         entry = (record.changes if rule.is_change else record.values).get(key, {})
         value = number_of(entry)
@@ -163,7 +171,7 @@ def _readings(
             scale = abs(old or 0) if rule.is_change else max(map(abs, bounds), default=0)
             lower, upper = entry.get("lower"), entry.get("upper")
             interval = None if lower is None or upper is None else (lower, upper)
-            held = interval if interval and on_intervals else [value]
-            margin = min(rule.margin(each, old) for each in held)
-            readings[record.name] = _Reading(value, interval, bounds, margin, scale or 1.0)
-    return readings
+            ends = interval if interval and on_intervals else [value]
+            margin = min(rule.margin(each, old) for each in ends)
+            margins[record.name] = _Margin(value, interval, bounds, margin, scale or 1.0)
+    return margins

@@ -1,0 +1,140 @@
+"""The two combiners behind the confusion-matrix family: a histogram, and counts at thresholds."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfx_bridge.compat import combiners as compat
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, BinnedSums, Results
+from tfx_bridge.evaluation.aggregate.examples import Examples
+from tfx_bridge.evaluation.aggregate.pairing import Pairing
+
+_Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
+_EPSILON = 1e-7
+
+
+class _Buckets(Sequence):
+    """TFMA's list of buckets, made only if it is read as one."""
+
+    def __init__(self, ids: np.ndarray, totals: np.ndarray) -> None:
+        self.ids, self.totals = ids, totals
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._list[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._list)
+
+    @functools.cached_property
+    def _list(self) -> list[Any]:
+        return list(map(compat.Bucket, self.ids.tolist(), *self.totals.T.tolist()))
+
+
+class _Histogram(BinnedSums):
+    def __init__(self, combiner: Any, key: Any) -> None:
+        self._key, self._pairing = key, Pairing.of(combiner, key)
+        self._settings = compat.settings_of(combiner)
+
+    def entries(self, batch: Examples) -> _Entries:
+        label, score, weight = (
+            each.astype(float, copy=False) for each in self._pairing.flat(batch)
+        )
+        settings, is_kept = self._settings, np.ones(score.shape, bool)
+        if settings.fractional_labels:
+            _check_shares(label)
+            # TFMA makes no bucket for these, and its top_k drops the first bucket that there is.
+            is_kept = weight != 0
+        label, score, weight = label[is_kept], score[is_kept], weight[is_kept]
+        # In TFMA's order, so that a score on an edge is rounded to the same side.
+        place = (score - settings.left) / settings.range * settings.num_buckets + 1
+        terms = np.stack([label * weight, score * weight, weight], axis=1)
+        return is_kept.sum(axis=1), place.clip(0, settings.num_buckets + 1).astype(int), terms
+
+    def values(self, bins: np.ndarray, totals: np.ndarray) -> Results:
+        return {self._key: _Buckets(bins, totals)}
+
+
+class _AtThresholds(BinnedSums):
+    """A score's bin is the number of thresholds below it."""
+
+    def __init__(self, combiner: Any, key: Any) -> None:
+        self._key, self._pairing = key, Pairing.of(combiner, key)
+        given = compat.settings_of(combiner).thresholds
+        self._thresholds, self._repeats = np.unique(np.array(given, float), return_counts=True)
+
+    def entries(self, batch: Examples) -> _Entries:
+        label, score, weight = self._pairing.flat(batch)
+        _check_shares(label)
+        bins = np.searchsorted(self._thresholds, score.astype(float))
+        terms = np.stack([(weight * label).ravel(), (weight * (1 - label)).ravel()], axis=1)
+        return np.full(len(score), score.shape[1]), bins.ravel(), terms
+
+    def values(self, bins: np.ndarray, totals: np.ndarray) -> Results:
+        counts = _split(bins, totals[:, 0], totals[:, 1], len(self._thresholds) + 1)
+        # TFMA counts once for each time that a threshold is given.
+        matrices = map(compat.Matrix, *((each[1:] * self._repeats).tolist() for each in counts))
+        entries = (compat.ThresholdEntry(matrix, [], [], [], []) for matrix in matrices)
+        return {self._key: dict(zip(self._thresholds.tolist(), entries, strict=True))}
+
+
+def quicker(derived: Any) -> Any:
+    """Replaces TFMA's loop from 10,000 buckets to matrices, which takes 30 ms for each sample."""
+    if (found := compat.histogram_to_matrices(derived)) is None:
+        return derived
+    thresholds, source, target = found
+    cuts = np.array(thresholds, float)
+    if len(cuts) < 2 or cuts[0] >= 0 or (np.diff(cuts) < 0).any():
+        return derived
+    edges = np.where(cuts == 0, 0, cuts + _EPSILON)[1:]
+    lower_ends = np.concatenate([[-np.inf], np.arange(compat.BUCKETS) / compat.BUCKETS, [np.inf]])
+    bin_of_bucket = np.searchsorted(edges, lower_ends, "right")
+    is_past_one = cuts >= 1 + _EPSILON
+
+    def result(values: Results) -> Results:
+        if not isinstance(buckets := values[source], _Buckets):
+            return dict(derived.result(values))
+        positive, _, weight = buckets.totals.T
+        tp, tn, fp, fn = _split(bin_of_bucket[buckets.ids], positive, weight - positive, len(cuts))
+        fn[is_past_one], tn[is_past_one] = tp[0], fp[0]
+        tp[is_past_one] = fp[is_past_one] = 0
+        return {target: compat.Matrices(thresholds, tp, tn, fp, fn)}
+
+    return type(derived)(derived.keys, result)
+
+
+def _split(
+    bins: np.ndarray, positive: np.ndarray, negative: np.ndarray, count: int
+) -> tuple[np.ndarray, ...]:
+    """Returns tp, tn, fp and fn for a cut just before each of `count` bins."""
+    sums = np.stack([np.bincount(bins, each, count) for each in (positive, negative)]).astype(float)
+    tp, fp = np.cumsum(sums[:, ::-1], axis=1)[:, ::-1]
+    fn, tn = np.pad(np.cumsum(sums[:, :-1], axis=1), [(0, 0), (1, 0)])
+    return tp, tn, fp, fn
+
+
+def _check_shares(label: np.ndarray) -> None:
+    if (outside := label[~((label >= -_EPSILON) & (label <= 1 + _EPSILON))]).size:
+        raise BridgeError(f"A metric needs labels from 0 to 1, but one is {outside[0]:g}.")
+
+
+def _histogram(combiner: Any, keys: Sequence[Any]) -> Accumulator | None:
+    is_by_score = compat.settings_of(combiner).prediction_based_bucketing
+    return _Histogram(combiner, keys[0]) if is_by_score else None
+
+
+def _at_thresholds(combiner: Any, keys: Sequence[Any]) -> Accumulator | None:
+    settings = compat.settings_of(combiner)
+    is_plain = settings.enable_fractional_labels and not settings.example_id_key
+    return _AtThresholds(combiner, keys[0]) if is_plain else None
+
+
+COMBINERS: dict[str, Callable[..., Accumulator | None]] = {
+    "_CalibrationHistogramCombiner": _histogram,
+    "_BinaryConfusionMatrixCombiner": _at_thresholds,
+}

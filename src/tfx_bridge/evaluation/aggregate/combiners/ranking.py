@@ -1,0 +1,91 @@
+"""Combiners whose examples are queries. Those of one batch have equally many rows."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfx_bridge.compat.combiners import settings_of
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, CellByCell, Results, Sums
+from tfx_bridge.evaluation.aggregate.examples import Examples
+from tfx_bridge.evaluation.aggregate.pairing import Pairing
+from tfx_bridge.metrics import ratio
+
+
+class _Ranked(Sums):
+    def __init__(self, combiner: Any, keys: Sequence[Any], feature: str | None) -> None:
+        self._keys, self._feature = keys, feature
+        self._pairing = Pairing.of(combiner, keys[0], sub_key=None, reads_no_label=bool(feature))
+        self.features = [feature] if feature else []
+
+    def ranked(self, batch: Examples) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each query's relevances from its best score down, and its weight."""
+        relevance, scores, _ = pairs = self._pairing.whole(batch)
+        if scores.ndim > 2:
+            raise BridgeError("Ranking needs one score for each row.")
+        if self._feature:
+            relevance = batch.features[self._feature]
+        relevance = relevance.reshape(*scores.shape, -1)
+        # The very sort that TFMA uses, since it decides how ties fall.
+        order = np.argsort(scores, axis=1)[:, ::-1, None]
+        return np.take_along_axis(relevance, order, axis=1), pairs.single_weight()
+
+    def values(self, *totals: float) -> Results:
+        *sums, weight = totals
+        return {
+            key: ratio(each, max(weight, 0)) for key, each in zip(self._keys, sums, strict=True)
+        }
+
+
+class _NDCG(_Ranked):
+    def terms(self, batch: Examples) -> list[np.ndarray]:
+        gains, weight = self.ranked(batch)
+        gains = gains[..., 0]
+        weight = np.where(gains.max(axis=1) <= 0, 0, weight)
+        discounts = np.log2(np.arange(2, gains.shape[1] + 2))
+        found, best = (np.cumsum(g / discounts, axis=1) for g in (gains, np.sort(gains)[:, ::-1]))
+        ndcg = np.where(best > 0, found / best, 0)
+        places = (min(key.sub_key.top_k, len(discounts)) - 1 for key in self._keys)
+        return [*(ndcg[:, place] * weight for place in places), weight]
+
+
+class _MinLabelPosition(_Ranked):
+    def terms(self, batch: Examples) -> list[np.ndarray]:
+        labels, weight = self.ranked(batch)
+        is_relevant = labels.sum(axis=2) > 0
+        weight = weight * is_relevant.any(axis=1)
+        return [(is_relevant.argmax(axis=1) + 1) * weight, weight]
+
+
+class _QueryStatistics(CellByCell):
+    """The state is the four values: queries, and the total, least and most of their rows."""
+
+    def __init__(self, combiner: Any, keys: Sequence[Any]) -> None:
+        self._keys, self._pairing = keys, Pairing.of(combiner, keys[0], reads_no_label=True)
+
+    def state_maker(self, batch: Examples) -> Callable[[np.ndarray], tuple]:
+        weight = self._pairing.whole(batch).single_weight()
+        return functools.partial(_statistics, weight, weight * batch.weight.shape[1])
+
+    def join(self, first: tuple, second: tuple) -> tuple:
+        queries, rows = first[0] + second[0], first[1] + second[1]
+        return queries, rows, min(first[2], second[2]), max(first[3], second[3])
+
+    def values(self, state: tuple | None) -> Results:
+        return dict(zip(self._keys, state or (0.0, 0.0, np.inf, 0.0), strict=True))
+
+
+def _statistics(weight: np.ndarray, rows: np.ndarray, members: np.ndarray) -> tuple:
+    sizes = rows[members]
+    return weight[members].sum(), sizes.sum(), sizes.min(), sizes.max(initial=0)
+
+
+COMBINERS: dict[str, Callable[..., Accumulator | None]] = {
+    "_NDCGCombiner": lambda c, keys: _NDCG(c, keys, settings_of(c).gain_key),
+    "_MinLabelPositionCombiner": lambda c, keys: _MinLabelPosition(
+        c, keys, settings_of(c).label_key
+    ),
+    "_QueryStatisticsCombiner": _QueryStatistics,
+}

@@ -1,0 +1,31 @@
+"""Random numbers that depend only on the data: not on its order, its files or the runner."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfx_bridge.examples.hashing import hashes
+
+
+class RowDraws:
+    """Draws for a record and for how often it has been met, so identical rows are independent.
+
+    All copies of a record must pass through one instance. It keeps 8 bytes for each row.
+    """
+
+    def __init__(self) -> None:
+        self._seen: list[np.ndarray] = []  # Sorted runs, each over twice as long as the next.
+
+    def __call__(self, records: Sequence[bytes]) -> np.ndarray:
+        digests = hashes(np.array(records, object))
+        run = digests[order := np.argsort(digests)]
+        earlier = np.arange(len(run)) - np.searchsorted(run, run)
+        for seen in self._seen:
+            earlier += np.searchsorted(seen, run, "right") - np.searchsorted(seen, run)
+        draws = np.empty_like(digests)
+        draws[order] = hashes(run + earlier.astype(run.dtype))
+        while self._seen and len(self._seen[-1]) <= 2 * len(run):
+            run = np.concatenate([self._seen.pop(), run])
+            run.sort(kind="stable")
+        self._seen.append(run)
+        return draws

@@ -1,0 +1,1 @@
+"""Turns records into blocks of the columns that an evaluation reads."""

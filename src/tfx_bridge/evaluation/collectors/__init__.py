@@ -1,0 +1,8 @@
+"""What is collected over all rows, whatever the metrics. A new kind is one file, listed here."""
+
+from tfx_bridge.evaluation.collectors.charts import Charts
+from tfx_bridge.evaluation.collectors.collector import Collector
+from tfx_bridge.evaluation.collectors.counts import Counts
+from tfx_bridge.evaluation.collectors.worst_examples import WorstExamples
+
+COLLECTORS: tuple[type[Collector], ...] = (Counts, Charts, WorstExamples)

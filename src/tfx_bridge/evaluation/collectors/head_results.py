@@ -1,0 +1,82 @@
+"""What a head's outcomes can be read as. A state is kept for each, until some row rules it out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tfx_bridge.evaluation.collectors import row_results
+from tfx_bridge.evaluation.collectors.row_results import Counted, RowResults
+from tfx_bridge.evaluation.scoring.batch import ScoredBatch
+from tfx_bridge.evaluation.scoring.heads import Head
+from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel
+from tfx_bridge.evaluation.scoring.predictions import Ids, RankedIds
+from tfx_bridge.evaluation.scoring.predictions.unpaired import Unpaired
+from tfx_bridge.metrics import Need
+
+# By model name and head name, then by class of `RowResults`, the most telling first.
+ByReading = dict[tuple[str, str], dict[type, Any]]
+
+
+def merged(first: ByReading, second: ByReading) -> ByReading:
+    """Keeps the readings that both allow. A state may be None."""
+    return {
+        head: {
+            kind: a and a + second[head][kind] for kind, a in own.items() if kind in second[head]
+        }
+        for head, own in first.items()
+    }
+
+
+def _positive_id(head: Head, candidate: Head) -> int | None:
+    """Of two classes, the candidate's second is the positive one, whatever the baseline's ids."""
+    if head.label.encoding != "one_hot" or head.width != 2 or candidate.width != 2:
+        return None
+    names, wanted = head.label.names_of([0, 1]), candidate.label.names_of([1])[0]
+    return names.index(wanted) if wanted in names else None
+
+
+def results_of(
+    batch: ScoredBatch, model: EvaluatedModel, head: Head, candidate: EvaluatedModel
+) -> Iterator[RowResults]:
+    if isinstance(head.prediction, Unpaired):
+        return
+    outcomes = batch.head(model.name, head.name)
+    counted, kept = Counted.among(outcomes.counted, outcomes.weights(example_weighted=True))
+    columns, prediction = {n: each[kept] for n, each in outcomes.columns.items()}, head.prediction
+    names: Any = head.label.names_of if head.label.has_names else list
+    if isinstance(prediction, Ids | RankedIds):
+        label, given = columns[Need.PAIR][:, 0], columns[Need.PAIR][:, 1]
+        if isinstance(prediction, Ids):
+            correct = columns[Need.CORRECT]
+            yield row_results.IdPredictions(
+                counted, label, given, names, correct, prediction.is_one_a_row
+            )
+        else:
+            yield row_results.Rankings(counted, label, given, names, columns[Need.PLACES])
+    elif head.label.encoding != "one_hot" and Need.SCORES in columns:
+        label, scores = outcomes.label[kept], columns[Need.SCORES]
+        yield from row_results.readings_of(
+            counted,
+            _as_mask(label, scores.shape[1]) if head.label.encoding == "multi_hot" else label,
+            scores,
+            logits=columns.get(Need.LOGITS) if prediction.meaning == "logits" else None,
+            must_be_shares=Need.UNIT_RANGE in prediction.needs,
+            names=names,
+        )
+    elif Need.PREDICTED in columns:
+        label, given = columns[Need.ACTUAL], columns[Need.PREDICTED]
+        if head.has_confidence(batch.evidence[model.name, head.name]):
+            positive = _positive_id(head, next(h for h in candidate.heads if h.name == head.name))
+            second = None if positive is None else (positive, columns[Need.SCORES][:, positive])
+            yield row_results.ClassProbabilities(
+                counted, label, given, names, columns[Need.LOSS], second
+            )
+        yield row_results.IdPredictions(counted, label, given, names, columns[Need.CORRECT])
+
+
+def _as_mask(ids: np.ndarray, width: int) -> np.ndarray:
+    """The padding, -1, goes to a column that is then dropped."""
+    mask = np.zeros((len(ids), width + 1), bool)
+    np.put_along_axis(mask, ids, True, axis=1)
+    return mask[:, :width]

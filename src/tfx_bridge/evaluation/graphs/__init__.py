@@ -1,0 +1,1 @@
+"""Reads and calls TensorFlow graphs: a model's signatures, and transform graphs."""

@@ -1,0 +1,1 @@
+"""The kinds of model. Each is one file with a `Model`."""

@@ -1,0 +1,121 @@
+"""`Options`: the Evaluator's arguments other than its inputs. Every entry point makes one."""
+
+import dataclasses
+import json
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tfx_bridge.errors import BridgeError, unknown_name
+
+_MOST_WORST_EXAMPLES = 10_000
+
+# Takes an option's name and what was given. Returns the value to use, or refuses it.
+_Check = Callable[[str, Any], Any]
+
+
+def _one_of(*choices: str) -> _Check:
+    def check(name: str, given: Any) -> str:
+        if given not in choices:
+            raise unknown_name(name, str(given), "choices", choices)
+        return str(given)
+
+    return check
+
+
+def _positive(name: str, given: Any) -> int:
+    if isinstance(given, bool) or not (isinstance(given, numbers.Real) and float(given) >= 1):
+        raise BridgeError(f"{name} must be a positive number, not {given!r}.")
+    return int(float(given))
+
+
+def _flag(name: str, given: Any) -> bool:
+    if given not in (True, False):
+        raise BridgeError(f"{name} must be True or False, not {given!r}.")
+    return bool(given)
+
+
+def _row_count(name: str, given: Any) -> int:
+    is_count = isinstance(given, numbers.Integral) and not isinstance(given, bool)
+    if not (is_count and 0 <= given <= _MOST_WORST_EXAMPLES):
+        raise BridgeError(
+            f"{name} must be a number of rows from 0 to {_MOST_WORST_EXAMPLES:,}, not {given!r}."
+        )
+    return int(given)
+
+
+def _feature_names(name: str, given: Any) -> dict[str, str]:
+    is_dict = isinstance(given, Mapping)
+    if not (is_dict and all(isinstance(n, str) and n for n in (*given, *given.values()))):
+        raise BridgeError(
+            f"{name} must be a dict from a signature's inputs to features, not {given!r}."
+        )
+    return dict(given)
+
+
+def _option(default: Any, check: _Check) -> Any:
+    return dataclasses.field(default=None, metadata={"default": default, "check": check})
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Checked when it is made. None stands for an option's default.
+
+    Attributes:
+        engine: "stock" runs the stock executor. "auto" runs it only for what this Evaluator does
+            not support, and "bridge" fails there instead.
+        input_features: For each input of the signature that is not named after its feature, that.
+        max_batch_bytes: The most memory that one batch of scores, or of a hidden layer, may take.
+        max_fallback_seconds: How long a metric that is fed one example at a time may be expected
+            to take before it is refused.
+        cut_last_layer: Whether a large last layer may be applied apart from the model, in tiles.
+        thresholds_on: With "interval", a threshold holds only if its whole 95% interval does.
+        worst_examples: How many of the worst rows to copy into the report.
+    """
+
+    engine: str = _option("auto", _one_of("auto", "bridge", "stock"))
+    input_features: Mapping[str, str] = _option({}, _feature_names)
+    # glibc reuses buffers of up to 32 MiB. It maps larger ones anew, at a fault for each page.
+    max_batch_bytes: int = _option(30 * 2**20, _positive)
+    max_fallback_seconds: int = _option(300, _positive)
+    cut_last_layer: bool = _option(True, _flag)
+    thresholds_on: str = _option("value", _one_of("value", "interval"))
+    worst_examples: int = _option(0, _row_count)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            given = getattr(self, field.name)
+            value = _DEFAULTS[field.name] if given is None else given
+            object.__setattr__(self, field.name, field.metadata["check"](field.name, value))
+
+    @staticmethod
+    def of(arguments: Mapping[str, Any]) -> "Options":
+        """Takes the options from among a function's arguments."""
+        return Options(**{name: arguments[name] for name in _DEFAULTS if name in arguments})
+
+    @staticmethod
+    def from_properties(properties: Mapping[str, Any]) -> "Options":
+        """Undoes `properties`. Some runners pass a number as a float or as text."""
+        given = {name: properties[name] for name in _DEFAULTS if properties.get(name) is not None}
+        return Options(**{name: _decoded(name, value) for name, value in given.items()})
+
+    def properties(self) -> dict[str, int | str]:
+        """Returns execution properties. Defaults are left out, so that earlier runs stay cached."""
+        changed = {k: v for k, v in vars(self).items() if v != _DEFAULTS[k]}
+        return {name: _encoded(value) for name, value in changed.items()}
+
+
+_DEFAULTS = {field.name: field.metadata["default"] for field in dataclasses.fields(Options)}
+PROPERTY_TYPES = {name: int if isinstance(each, int) else str for name, each in _DEFAULTS.items()}
+
+
+def _encoded(value: Any) -> int | str:
+    if isinstance(value, Mapping):
+        return json.dumps(value, sort_keys=True)
+    return value if isinstance(value, str) else int(value)
+
+
+def _decoded(name: str, value: Any) -> Any:
+    if isinstance(_DEFAULTS[name], Mapping):
+        return json.loads(value or "{}")
+    return PROPERTY_TYPES[name](value)

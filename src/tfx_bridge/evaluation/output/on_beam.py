@@ -1,0 +1,103 @@
+"""The Beam graph that drives the `Stages`."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
+
+from tfx_bridge.evaluation.aggregate.metric_set import MetricSet, State
+from tfx_bridge.evaluation.output.extractors import run_extractors
+from tfx_bridge.evaluation.output.stages import (
+    BUCKETS_ALONE,
+    BUCKETS_ON_WORKERS,
+    BY_QUERY,
+    BY_SLICE,
+    COLLECTED,
+    Bundle,
+    Stages,
+)
+from tfx_bridge.evaluation.output.tfma_files import FIELDS
+from tfx_bridge.evaluation.plan.plan import Plan
+from tfx_bridge.examples.on_beam import is_alone, read_blocks
+
+# A field of details.json until the audit, since extractors may drop or repeat rows.
+ROWS_READ = "rows_read"
+_LOG = logging.getLogger("tfx_bridge.evaluation")
+# Without this, Beam infers coders from the annotations and fails on the slices' keys.
+_KEYED = beam.typehints.Tuple[Any, Any]
+
+
+def run_on_beam(pipeline: beam.Pipeline, stages: Stages, plan: Plan) -> None:
+    sizes, more_records = (plan.block_rows, plan.block_bytes), []
+    blocks = read_blocks(pipeline, plan.job.examples, *sizes, by_content=stages.draws_rows)
+    if plan.uses_extractors:
+        counts = blocks | "CountRows" >> beam.MapTuple(lambda records, _: len(records))
+        count = counts | "AddRows" >> beam.CombineGlobally(sum)
+        more_records.append(count | "RowsRead" >> _untyped(lambda n: [(FIELDS, {ROWS_READ: n})]))
+        blocks = run_extractors(blocks, plan)
+
+    add_up = beam.ParDo(_AddUp(stages, BUCKETS_ALONE if is_alone(pipeline) else BUCKETS_ON_WORKERS))
+    added = blocks | "Score" >> add_up.with_outputs(BY_QUERY, COLLECTED, main=BY_SLICE)
+    states = added[BY_SLICE]
+    if stages.metrics.query_keys:
+        by_query = added[BY_QUERY] | "GroupQueries" >> beam.GroupByKey()
+        ranked = by_query | "AddUpQueries" >> _untyped(stages.add_up_queries)
+        states = (states, ranked) | "JoinStates" >> beam.Flatten()
+    merge = beam.CombinePerKey(_MergeStates(stages.metrics))
+    sampled = states | "MergeBySlice" >> merge.with_output_types(_KEYED)
+    bases = []
+    if plan.config.cross_slicing_specs:
+        chosen = sampled | "FindCrossed" >> beam.Filter(stages.results.is_subtracted_from)
+        bases.append(beam.pvalue.AsList(chosen))
+    records = sampled | "Finish" >> _untyped(stages.records, *bases)
+    collected = added[COLLECTED] | "TagCollected" >> _untyped(lambda each: [(COLLECTED, each)])
+    _ = (
+        (records, collected, *more_records)
+        | "JoinRecords" >> beam.Flatten()
+        | "OneKey" >> beam.Map(lambda record: (0, record)).with_output_types(_KEYED)
+        | "Gather" >> beam.GroupByKey()
+        | "Write" >> beam.MapTuple(lambda _, gathered: stages.write(gathered))
+    )
+
+
+class _AddUp(beam.DoFn):
+    def __init__(self, stages: Stages, buckets: int) -> None:
+        self._stages, self._buckets, self._rows_done = stages, buckets, 0
+
+    def start_bundle(self) -> None:
+        self._bundle = Bundle(self._stages, self._buckets)
+
+    def process(self, block: Any) -> Iterator[Any]:
+        for tag, element in self._bundle.add_up(block):
+            yield element if tag == BY_SLICE else beam.pvalue.TaggedOutput(tag, element)
+        self._rows_done += len(block[0])
+        _LOG.info("Scored %d rows", self._rows_done)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        if (collected := self._bundle.collected) is not None:
+            yield beam.pvalue.TaggedOutput(COLLECTED, GlobalWindows.windowed_value(collected))
+
+
+class _MergeStates(beam.CombineFn):
+    def __init__(self, metrics: MetricSet) -> None:
+        self._metrics = metrics
+
+    def create_accumulator(self) -> State:
+        return {}
+
+    def add_input(self, total: State, state: State) -> State:
+        return self._metrics.merge(total, state)
+
+    def merge_accumulators(self, states: Iterable[State]) -> State:
+        return functools.reduce(self._metrics.merge, states, {})
+
+    def extract_output(self, state: State) -> Any:
+        return self._metrics.samples(state)
+
+
+def _untyped(function: Callable[..., Iterable[Any]], *side_inputs: Any) -> Any:
+    step = beam.FlatMap(lambda element, *more: function(element, *more), *side_inputs)
+    return step.with_output_types(_KEYED)

@@ -1,0 +1,141 @@
+"""`Stages`: the steps from records to TFMA's files. Beam, or a plain loop, drives them."""
+
+import collections
+import dataclasses
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tfx_bridge.evaluation.aggregate import queries
+from tfx_bridge.evaluation.aggregate.accumulator import Results, Together
+from tfx_bridge.evaluation.aggregate.draws import RowDraws
+from tfx_bridge.evaluation.aggregate.groups import Groups
+from tfx_bridge.evaluation.aggregate.metric_set import MetricSet, State
+from tfx_bridge.evaluation.aggregate.slice_results import Sampled, SliceResults
+from tfx_bridge.evaluation.collectors import COLLECTORS
+from tfx_bridge.evaluation.output.tfma_files import FIELDS, Output, Record
+from tfx_bridge.evaluation.output.validation import Validator
+from tfx_bridge.evaluation.plan.plan import Plan
+from tfx_bridge.evaluation.scoring.scorer import Scorer
+from tfx_bridge.metrics.by_class import ClassTable
+
+BY_SLICE, BY_QUERY, COLLECTED = "by_slice", "by_query", "collected"
+# The rows of one bucket of queries are in memory together.
+BUCKETS_ALONE, BUCKETS_ON_WORKERS = 4, 512
+
+
+@dataclasses.dataclass(frozen=True)
+class Stages:
+    """All that a worker needs of a plan."""
+
+    scorer: Scorer
+    metrics: MetricSet
+    collectors: Together
+    results: SliceResults
+    output: Output
+
+    @staticmethod
+    def of(plan: Plan) -> "Stages":
+        job, models = plan.job, plan.scorer.models
+        exact = {key for each in plan.bindings if each.is_exact for key in each.keys}
+        candidate = plan.opened[0].shared
+        validator = Validator(
+            plan.thresholds,
+            baseline=next((model.name for model in models if model.is_baseline), None),
+            exact_keys=exact,
+            on_intervals=job.options.thresholds_on == "interval",
+            rubber_stamp=bool(candidate and candidate.rubber_stamp),
+        )
+        wanted = (each for each in COLLECTORS if each.is_wanted(job.options))
+        return Stages(
+            plan.scorer,
+            plan.metrics,
+            Together({each.__name__: each(models, job) for each in wanted}),
+            SliceResults(plan.config, plan.metrics, exact),
+            Output(job.output_uri, validator),
+        )
+
+    @property
+    def draws_rows(self) -> bool:
+        """If so, all copies of a record must come in one bundle."""
+        return self.metrics.has_intervals and "" in self.metrics.streams
+
+    def add_up_queries(self, bucket: tuple[Any, Iterable[queries.Piece]]) -> Iterator[Any]:
+        (query_key, _), pieces = bucket
+        return self.metrics.of_queries(query_key, list(pieces))
+
+    def records(self, sliced: Sampled, bases: Iterable[Sampled] = ()) -> Iterator[Record]:
+        for key, values in self.results.of(sliced, bases):
+            yield from self.output.records(key, self._with_class_names(values))
+
+    def write(self, records: Iterable[Record]) -> None:
+        """Takes the records of all slices, and what each bundle collected."""
+
+        def with_fields() -> Iterator[Record]:
+            total = None
+            for name, content in records:
+                if name != COLLECTED:
+                    yield name, content
+                else:
+                    total = content if total is None else self.collectors.merge(total, content)
+            if total is not None:
+                yield FIELDS, self.collectors.results(total, ())[0]
+
+        self.output.write(with_fields())
+
+    def _with_class_names(self, values: Results) -> Results:
+        heads = {model.name: model.heads for model in self.scorer.models}
+        named = {key: value for key, value in values.items() if value is not None}
+        for key, table in values.items():
+            if isinstance(table, ClassTable):
+                head = next(h for h in heads[key.model_name] if h.name in ("", key.output_name))
+                named[key] = json.dumps(table.named(head.label.class_names))
+        return named
+
+
+class Bundle:
+    """One worker's pass over some blocks. `collected` is None until it has scored a row."""
+
+    def __init__(self, stages: Stages, buckets: int) -> None:
+        self._stages, self._buckets, self._draw = stages, buckets, RowDraws()
+        self.collected: Any = None
+
+    def add_up(self, block: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+        """Yields each slice's state, and the rows that wait for the rest of their queries."""
+        stages, metrics = self._stages, self._stages.metrics
+        for batch in stages.scorer.score(*block):
+            draws = self._draw(batch.records) if stages.draws_rows else None
+            yield from ((BY_SLICE, keyed) for keyed in metrics.of_rows(batch, draws))
+            for key in metrics.query_keys:
+                for bucket, piece in queries.in_buckets(batch, key, self._buckets):
+                    yield BY_QUERY, ((key, bucket), piece)
+            (state,) = stages.collectors.add(batch, Groups.of([np.arange(batch.num_rows)]))
+            is_first = self.collected is None
+            self.collected = state if is_first else stages.collectors.merge(self.collected, state)
+
+
+def run_here(stages: Stages, blocks: Iterable[tuple[Any, ...]]) -> None:
+    """Does in this process what `on_beam.run_on_beam` does."""
+    bundle, metrics = Bundle(stages, BUCKETS_ALONE), stages.metrics
+    # By their text, since a slice's key may hold NaN.
+    states: dict[str, tuple[tuple, State]] = {}
+    waiting = collections.defaultdict(list)
+
+    def merge(key: tuple, state: State) -> None:
+        _, before = states.get(repr(key), (key, {}))
+        states[repr(key)] = key, metrics.merge(before, state)
+
+    for tag, (key, content) in (each for block in blocks for each in bundle.add_up(block)):
+        if tag == BY_SLICE:
+            merge(key, content)
+        else:
+            waiting[key].append(content)
+    for keyed in (each for bucket in waiting.items() for each in stages.add_up_queries(bucket)):
+        merge(*keyed)
+    sampled = [(key, metrics.samples(state)) for key, state in states.values()]
+    bases = list(filter(stages.results.is_subtracted_from, sampled))
+    records = (record for each in sampled for record in stages.records(each, bases))
+    stages.write(itertools.chain(records, [(COLLECTED, bundle.collected)]))

@@ -1,0 +1,99 @@
+"""Writes TFMA's files. They wait in a folder of their own until the run has passed its checks."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_model_analysis as tfma
+
+from tfx_bridge import storage
+from tfx_bridge.compat import analysis
+from tfx_bridge.evaluation.aggregate.accumulator import Results
+from tfx_bridge.evaluation.output.validation import Validator
+from tfx_bridge.storage import layout
+from tfx_bridge.storage.formats import DETAILS, Json
+
+# Fields of details.json.
+FIELDS = "fields"
+_BY_SLICE = {
+    tfma.METRICS_KEY: tfma.metrics.MetricKey,
+    tfma.PLOTS_KEY: tfma.metrics.PlotKey,
+    tfma.ATTRIBUTIONS_KEY: analysis.AttributionsKey,
+}
+
+# The name of an output, and one serialized message of it; or FIELDS, and a dict.
+Record = tuple[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    uri: str
+    validator: Validator
+
+    @property
+    def waiting(self) -> str:
+        return storage.join(self.uri, layout.UNAUDITED)
+
+    def start(self) -> None:
+        layout.clear_evaluation(self.uri)
+        storage.make_folder(self.waiting)
+
+    def records(self, key: tuple, values: Results) -> Iterator[Record]:
+        metrics, plots, attributions = (
+            analysis.only_keys_of((key, values), kind) for kind in _BY_SLICE.values()
+        )
+        messages = {
+            tfma.METRICS_KEY: _message(analysis.metrics_message, *metrics),
+            tfma.PLOTS_KEY: _message(analysis.plots_message, *plots),
+            tfma.ATTRIBUTIONS_KEY: analysis.attributions_message(attributions),
+            tfma.VALIDATIONS_KEY: self.validator.of_slice(*metrics),
+        }
+        return ((name, message.SerializeToString()) for name, message in messages.items())
+
+    def write(self, records: Iterable[Record]) -> None:
+        """One process writes everything, since each of Beam's sinks takes longer than most runs."""
+        results, fields = [], {"rows": 0, "notes": [], "labels": []}
+        with contextlib.ExitStack() as stack:
+            files = {n: stack.enter_context(self._file(f"{n}-00000-of-00001")) for n in _BY_SLICE}
+            for name, content in records:
+                if name == FIELDS:
+                    fields |= content
+                elif name == tfma.VALIDATIONS_KEY:
+                    results.append(content)
+                else:
+                    files[name].write(content)
+        total = self.validator.joined(map(analysis.ValidationResult.FromString, results))
+        with self._file(tfma.VALIDATIONS_KEY) as file:
+            file.write(total.SerializeToString())
+        DETAILS.write(self.waiting, fields)
+
+    def publish(self, details: Json, config: Any, models: Mapping[str, str]) -> bool | None:
+        """Returns the verdict, or None with no threshold. `models` are their paths, by name."""
+        DETAILS.write(self.uri, details | self.validator.fields())
+        if analysis.EVAL_CONFIG_NAME not in config.options.disabled_outputs.values:
+            text = analysis.eval_run_json(config, models)
+            storage.write(storage.join(self.uri, layout.EVAL_CONFIG), text.encode())
+        storage.remove(DETAILS.path(self.waiting))
+        for name in storage.names_in(self.waiting):
+            storage.rename(storage.join(self.waiting, name), storage.join(self.uri, name))
+        storage.remove(self.waiting)
+        if not self.validator.active:
+            return None
+        return bool(tfma.load_validation_result(self.uri).validation_ok)
+
+    def _file(self, name: str) -> Any:
+        return tf.io.TFRecordWriter(storage.join(self.waiting, f"{name}.tfrecord"))
+
+
+def _message(convert: Callable[..., Any], key: tuple, values: Results) -> Any:
+    """TFMA sorts the metrics' keys, and can fail to if only some are weighted."""
+    if analysis.ERROR in values:
+        return convert((key, values), [])
+    weighted = {name: value for name, value in values.items() if name.example_weighted}
+    message = convert((key, {n: value for n, value in values.items() if n not in weighted}), [])
+    more = convert(((), weighted), [])
+    more.ClearField("slice_key")
+    message.MergeFrom(more)
+    return message

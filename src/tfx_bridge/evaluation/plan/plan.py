@@ -1,0 +1,228 @@
+"""Makes the `Plan` of a whole job: its models, metrics, thresholds, slices and batch sizes."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.evaluation.aggregate.metric_set import MetricSet
+from tfx_bridge.evaluation.binding import compiled_metrics
+from tfx_bridge.evaluation.binding.bind import bind_metrics, streams_of
+from tfx_bridge.evaluation.binding.binding import Binding, SampledHead
+from tfx_bridge.evaluation.binding.thresholds import Threshold, thresholds_in
+from tfx_bridge.evaluation.job import Job
+from tfx_bridge.evaluation.plan import (
+    class_names,
+    cost,
+    eval_config,
+    example_files,
+    label_checks,
+    label_inference,
+    last_layers,
+    meanings,
+    unsupported,
+)
+from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
+from tfx_bridge.evaluation.plan.heads import ModelPlanner, PlannedModel
+from tfx_bridge.evaluation.plan.notes import notes_on
+from tfx_bridge.evaluation.plan.opening import OpenedModel, open_model
+from tfx_bridge.evaluation.scoring import slicing
+from tfx_bridge.evaluation.scoring.heads import NO_LABEL
+from tfx_bridge.evaluation.scoring.scorer import MOST_POSITIONS, Scorer
+from tfx_bridge.labels import LabelTransform
+
+# The most that TFMA itself would give a model at once.
+_MOST_EXTRACTED_ROWS = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """All that a run will do. Its first model is the candidate."""
+
+    job: Job
+    config: Any  # With TFMA's defaults, and the slices that it implies.
+    opened: Sequence[OpenedModel]
+    scorer: Scorer
+    bindings: Sequence[Binding]
+    metrics: MetricSet
+    thresholds: Sequence[Threshold]
+    block_rows: int
+    step_rows: int  # For TFMA's extractors: about how many rows' scores fit the budget.
+    notes: Sequence[str]  # What a reader of the results should know.
+
+    @property
+    def block_bytes(self) -> int:
+        """Of records. Parsed, they can take over ten times as much."""
+        return max(1, self.job.options.max_batch_bytes // 8)
+
+    @property
+    def uses_extractors(self) -> bool:
+        return _uses_extractors(self.job, self.opened)
+
+
+def make_plan(job: Job) -> Plan:
+    """Raises `Unsupported` if the job has no label transform and needs the stock executor."""
+    job = example_files.with_checked_files(job)
+    config, max_bytes = eval_config.as_run(job), job.options.max_batch_bytes
+    if not job.labels:
+        unsupported.check_supported(job, config)
+    cost.check_declared_matrices(config, max_bytes)
+    specs = sorted(config.model_specs, key=lambda spec: spec.is_baseline)
+    opened = [open_model(job, config, spec) for spec in specs]
+    labels = _labels_by_output(job, config, opened)
+    if not (any(labels.values()) or job.transform_graph_uri):
+        opened = list(map(label_inference.without_record, opened))
+    for spec in specs if len(labels) == 1 else ():
+        eval_config.use_only_weight(spec)
+    examples = ExampleFeatures(job, config, opened, labels)
+    job, planners = examples.job, [ModelPlanner(each, config, labels, examples) for each in opened]
+    planned = [planner.plan() for planner in planners]
+    _check_input_features(job, planners, opened)
+
+    bindings = _bind(job, config, opened, planned[0], list(labels))
+    baseline = next((spec.name for spec in specs if spec.is_baseline), None)
+    thresholds = thresholds_in(config.metrics_specs, bindings, baseline)
+    planned = meanings.with_meanings(planned, bindings, job)
+    meanings.check_changes_compare(planned, bindings, thresholds)
+    candidate, notes = planned[0], [*job.notes, *examples.notes]
+    notes += [note for each in planned for note in each.notes]
+    for head in candidate.evaluated.heads:
+        targets, source = head.targets(candidate.sample), candidate.evaluated.source
+        notes += label_checks.check_for_undeclared_padding(head, targets, source, job.examples)
+        if class_names.are_all_known(head):
+            class_names.check_named_classes(head, (), bindings, thresholds)
+    cost.check_matrices(candidate.evaluated.heads, bindings, max_bytes)
+
+    has_intervals = config.options.compute_confidence_intervals.value
+    metrics = MetricSet(functools.partial(streams_of, bindings, config), has_intervals)
+    scorer = _scorer(config, examples, planned, metrics, _uses_extractors(job, opened))
+    if not _uses_extractors(job, opened):
+        cost.check_time(metrics, scorer, examples.rows, job)
+    notes += notes_on(job, scorer.models, bindings)
+    sizes = _sizes(planned, scorer)
+    return Plan(job, config, opened, scorer, bindings, metrics, thresholds, *sizes, notes)
+
+
+def _uses_extractors(job: Job, opened: Sequence[OpenedModel]) -> bool:
+    return bool(job.custom_extractors) or any(each.is_extracted for each in opened)
+
+
+def _labels_by_output(
+    job: Job, config: Any, opened: Sequence[OpenedModel]
+) -> dict[str, LabelTransform | None]:
+    """An output that has no name is "", and a label that remains to be inferred is None."""
+    labels = job.labels or label_inference.recorded_labels(config, opened[0])
+    if not labels:
+        return dict.fromkeys(label_inference.output_names(config, opened))
+    if labels[0].output_name:
+        return {str(label.output_name): label for label in labels}
+    if len(named := sorted(eval_config.outputs_in(config))) > 1:
+        raise BridgeError(
+            f"The metrics are for the outputs {named}, but there is one label transform. Pass one "
+            "for each output, with its output_name."
+        )
+    return {named[0] if named else "": labels[0]}
+
+
+def _check_input_features(
+    job: Job, planners: Sequence[ModelPlanner], opened: Sequence[OpenedModel]
+) -> None:
+    called = [
+        *(each.signature for each in planners),
+        *(s for each in opened for s in each.preprocessors),
+    ]
+    inputs = {name for signature in called if signature for name in signature.input_specs}
+    for name in sorted(job.options.input_features.keys() - inputs):
+        known = "inputs of the signatures that are called here"
+        raise unknown_name("An input in input_features", name, known, inputs)
+
+
+def _bind(
+    job: Job,
+    config: Any,
+    opened: Sequence[OpenedModel],
+    candidate: PlannedModel,
+    outputs: Sequence[str],
+) -> list[Binding]:
+    heads, features = {}, candidate.sample.computed_first
+    for name, head in zip(outputs, candidate.evaluated.heads, strict=True):
+        spec, key = candidate.evaluated.model.outputs.get(head.output), head.label.key
+        heads[name] = SampledHead(
+            head,
+            head.targets(candidate.sample),
+            is_inferred=not job.labels,
+            has_integer_label=key != NO_LABEL and features[key].dtype.is_integer,
+            output_rank=None if spec is None else spec.shape.rank,
+        )
+    compiled = [compiled_metrics.bind(m.spec.name, m.compiled, heads) for m in opened if m.compiled]
+    return [*compiled, *bind_metrics(config, heads)]
+
+
+def _scorer(
+    config: Any,
+    examples: ExampleFeatures,
+    planned: Sequence[PlannedModel],
+    metrics: MetricSet,
+    uses_extractors: bool,
+) -> Scorer:
+    job, accumulators = examples.job, [each.accumulator for each in metrics.streams.values()]
+    features = {*metrics.query_keys, *(name for each in accumulators for name in each.features)}
+    _check_queries(job, features, planned[0])
+    slicer = slicing.Slicer(_slicing_specs(config, examples, planned[0], uses_extractors))
+    models = [last_layers.with_cuts(each, job.options) for each in planned]
+    names: set[str] | None = {
+        *examples.named,
+        *(n for m in models for n in m.model.required_features),
+    }
+    if keeps_extracts := any(each.wants_extracts for each in accumulators):
+        examples.find_all()
+        names = None
+    sources = {
+        id(p.evaluated.source): p.evaluated.source.narrowed(names, p.sample) for p in planned
+    }
+    models = [dataclasses.replace(model, source=sources[id(model.source)]) for model in models]
+    return Scorer(models, slicer, job.options.max_batch_bytes, features, keeps_extracts)
+
+
+def _slicing_specs(
+    config: Any, examples: ExampleFeatures, candidate: PlannedModel, uses_extractors: bool
+) -> list[Any]:
+    """Checks the slicing specs, and returns those that TFMA's extractors will not cover."""
+    specs, sample = list(config.slicing_specs), candidate.sample
+    if not examples.job.custom_extractors:
+        hint = ""
+        if examples.graph and not examples.is_raw:
+            hint = " To slice on a raw feature, pass the raw examples as examples=."
+        eval_config.check_slices(specs, sample.for_slices.keys(), hint)
+    if not uses_extractors:
+        return specs
+    needed = ((spec, set(slicing.slice_features(spec))) for spec in specs)
+    return [
+        spec
+        for spec, names in needed
+        if names - sample.stored.keys() and names <= sample.for_slices.keys()
+    ]
+
+
+def _check_queries(job: Job, names: Collection[str], candidate: PlannedModel) -> None:
+    sample = candidate.sample
+    for name in sorted(names):
+        if name not in sample.for_slices and not job.custom_extractors:
+            error = unknown_name("its feature", name, "features", sample.for_slices)
+            raise BridgeError(f"A metric with a query_key cannot be computed: {error}")
+        if any(math.prod(head.targets(sample).shape) > 1 for head in candidate.evaluated.heads):
+            raise BridgeError("Metrics with a query_key need one label a row, not a sequence.")
+
+
+def _sizes(planned: Sequence[PlannedModel], scorer: Scorer) -> tuple[int, int]:
+    """These only tune speed. Blocks and steps are cut by the bytes that they meet."""
+    heads = [(head, each.sample) for each in planned for head in each.evaluated.heads]
+    positions = max(1, *(math.prod(head.targets(sample).shape) for head, sample in heads))
+    row_bytes = max(1, sum(each.sample.nbytes // len(each.sample) for each in planned))
+    budget = scorer.max_batch_bytes
+    limits = (model.source.rows_within(budget) for model in scorer.models)
+    block_rows = min(budget // 4 // row_bytes, MOST_POSITIONS // positions, *limits)
+    score_bytes = 4 * positions * sum(head.width or 1000 for head, _ in heads)
+    return max(1, block_rows), max(1, min(block_rows, budget // score_bytes, _MOST_EXTRACTED_ROWS))

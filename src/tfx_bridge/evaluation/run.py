@@ -1,0 +1,65 @@
+"""Plans a job, runs it, audits the run, and only then publishes the results and the verdict."""
+
+import contextlib
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from tfx_bridge.beam_setup import complete_beam_args
+from tfx_bridge.errors import BridgeError, unwrapped
+from tfx_bridge.evaluation.job import Job, Unsupported
+from tfx_bridge.evaluation.output.audit import audited
+from tfx_bridge.evaluation.output.on_beam import run_on_beam
+from tfx_bridge.evaluation.output.stages import Stages, run_here
+from tfx_bridge.evaluation.plan import eval_config
+from tfx_bridge.evaluation.plan.plan import make_plan
+from tfx_bridge.storage.formats import DETAILS
+
+_LOG = logging.getLogger("tfx_bridge.evaluation")
+_LABEL_ARGUMENT = re.compile(
+    r"\b(LabelTransform|ignore_id|from_logits=[TF]|encoding=|on_unknown|class_names|prediction=)"
+)
+
+
+def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline] | None = None) -> bool | None:
+    """Writes TFMA's output and details.json. Returns the verdict, or None with no threshold.
+
+    With no `make_pipeline`, it runs without Beam, unless TFMA's extractors need that.
+    """
+    with _explaining_inference(job):
+        plan = make_plan(job)
+        stages = Stages.of(plan)
+        stages.output.start()
+        if make_pipeline is None and not plan.uses_extractors:
+            run_here(stages, plan.job.examples.pieces(plan.block_rows, plan.block_bytes))
+        else:
+            with unwrapped(), (make_pipeline or pipeline_of)() as pipeline:
+                run_on_beam(pipeline, stages, plan)
+        details = audited(plan, DETAILS.read(stages.output.waiting))
+    for collector in stages.collectors.named.values():
+        collector.publish(details, plan.job)
+    for note in details["notes"]:
+        _LOG.warning(note)
+    models = {each.spec.name: each.path for each in plan.opened if each.path}
+    return stages.output.publish(details, eval_config.as_stored(job), models)
+
+
+def pipeline_of(beam_args: Sequence[str] = ()) -> beam.Pipeline:
+    return beam.Pipeline(options=PipelineOptions(complete_beam_args(beam_args)))
+
+
+@contextlib.contextmanager
+def _explaining_inference(job: Job) -> Iterator[None]:
+    """An error may name an argument of a `LabelTransform`, which this job does not have."""
+    try:
+        yield
+    except BridgeError as error:
+        message = str(error)
+        is_clear = job.labels or isinstance(error, Unsupported) or "label_transform=" in message
+        if is_clear or not _LABEL_ARGUMENT.search(message):
+            raise
+        hint = "The label was inferred. To describe it, pass label_transform=LabelTransform(...)."
+        raise BridgeError(f"{message} {hint}") from None

@@ -1,1 +1,0 @@
-"""From a block of records to each head's outcomes, by slice."""

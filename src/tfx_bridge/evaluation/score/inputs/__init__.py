@@ -1,1 +1,0 @@
-"""Where labels and outputs come from: features, transform graphs and model signatures."""

@@ -1,0 +1,1 @@
+"""From a block to each head's outcomes, by slice."""

@@ -1,0 +1,175 @@
+"""Scores a block of records: every model once, in steps that fit the byte budget."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow_model_analysis as tfma
+
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.blocks.block import Block, Extracted
+from tfx_bridge.evaluation.scoring.batch import ScoredBatch
+from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel, ModelPass
+from tfx_bridge.evaluation.scoring.predictions.streamed import ALL_SCORES
+from tfx_bridge.evaluation.scoring.slicing import Coded, Slicer, Slices
+from tfx_bridge.labels.lists import densify
+
+# Dense scores are also copied: without their padding, as probabilities, and for each slice.
+_DENSE_COPIES = 4
+# While it is added up, a score takes about this many times its own size.
+_COPIES_WHILE_ADDING = 16
+# A position's labels and outcomes take about 100 bytes.
+MOST_POSITIONS = 2**16
+_COMPUTED = tfma.constants.TRANSFORMED_FEATURES_KEY
+
+
+@dataclasses.dataclass(frozen=True)
+class Scorer:
+    """The first model is the candidate. `features` are the columns that batches carry."""
+
+    models: Sequence[EvaluatedModel]
+    slicer: Slicer
+    max_batch_bytes: int
+    features: Collection[str] = ()
+    keeps_extracts: bool = False
+
+    @functools.cached_property
+    def keeps_scores(self) -> bool:
+        heads = (head for model in self.models for head in model.heads)
+        return any(head.prediction.needs & ALL_SCORES for head in heads)
+
+    def score(
+        self, records: Sequence[bytes], origins: Sequence[int], extracted: Extracted | None = None
+    ) -> Iterator[ScoredBatch]:
+        """Yields the whole block at once, or in pieces if it has many scores or positions."""
+        passes = self._passes(records, extracted)
+        shapes = np.hstack([each.row_shapes for each in passes])
+        if shapes.size:
+            # Padding would change what a model sees, so only rows of one shape share a call.
+            _, groups = np.unique(shapes, axis=0, return_inverse=True)
+            order = np.argsort(groups.ravel(), kind="stable")
+            if (np.diff(order) != 1).any():
+                records, origins = ([each[row] for row in order] for each in (records, origins))
+                passes, shapes = self._passes(records, extracted), shapes[order]
+        ends = np.append(1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1)), len(records))
+        blocks = {each.evaluated.name: each.block for each in passes}
+        coded = {name: _slice_column(name, list(blocks.values())) for name in self.slicer.features}
+        features = {name: _query_column(name, passes[0].block) for name in self.features}
+        extracts: Sequence[dict[str, Any]] = ()
+        if self.keeps_extracts:
+            extracts = extracted.rows if extracted else _row_extracts(blocks)
+
+        for rows, batch in self._in_steps(passes, ends, max(map(len, records))):
+            slices = self.slicer.slices(coded, range(rows.start, rows.stop))
+            yield dataclasses.replace(
+                batch,
+                features={name: column[rows] for name, column in features.items()},
+                row_extracts=extracts[rows],
+                slices=_with_extracted(slices, extracted.rows[rows]) if extracted else slices,
+                records=records[rows],
+                origins=origins[rows],
+            )
+
+    def _passes(self, records: Sequence[bytes], extracted: Extracted | None) -> list[ModelPass]:
+        sources = {id(model.source): model.source for model in self.models}
+        blocks = {key: source.read(records, extracted) for key, source in sources.items()}
+        return [ModelPass(model, blocks[id(model.source)]) for model in self.models]
+
+    def _in_steps(
+        self, passes: Sequence[ModelPass], ends: np.ndarray, record_bytes: int
+    ) -> Iterator[tuple[slice, ScoredBatch]]:
+        """No step goes past one of `ends`. Steps are joined until they fill the budget."""
+        held_rows = max(1, MOST_POSITIONS // max(each.positions for each in passes))
+        footprints = (each.model.footprint for each in self.models)
+        limits = (each.rows_within(self.max_batch_bytes, record_bytes) for each in footprints)
+        most_rows = min(held_rows, *limits)
+        steps: list[ScoredBatch] = []
+        first = start = 0
+        while start < ends[-1]:
+            end = int(ends[np.searchsorted(ends, start, "right")])
+            rows = slice(start, min(start + self._step_rows(passes, most_rows), end))
+            steps.append(_step(passes, rows))
+            start = rows.stop
+            held_bytes = (start - first) * sum(p.row_bytes for p in passes) * self.keeps_scores
+            is_full = held_bytes * _COPIES_WHILE_ADDING >= self.max_batch_bytes
+            if is_full or start - first >= held_rows or start == ends[-1]:
+                yield slice(first, start), ScoredBatch.concatenate(steps)
+                steps, first = [], start
+
+    def _step_rows(self, passes: Sequence[ModelPass], most: int) -> int:
+        """One row at first: a signature need not declare the shape of its output."""
+        sizes, rows = [each.row_bytes for each in passes], 1
+        if all(sizes):
+            row_bytes = _DENSE_COPIES * sum(sizes) if self.keeps_scores else max(sizes)
+            rows = min(most, self.max_batch_bytes // row_bytes)
+        unit = max(each.model.batch_size or 1 for each in self.models)
+        return max(1, rows // unit) * unit
+
+
+def _step(passes: Sequence[ModelPass], rows: slice) -> ScoredBatch:
+    batch = ScoredBatch({each.evaluated.name: {} for each in passes})
+    for each in passes:
+        for name, outcomes, evidence in each.step(rows):
+            batch.outcomes[each.evaluated.name][name] = outcomes
+            batch.evidence[each.evaluated.name, name] = evidence
+    return batch
+
+
+def _slice_column(name: str, blocks: Sequence[Block]) -> Coded:
+    """The candidate's feature. Stock also puts a row where the baseline's transformed one says."""
+    others = [
+        each.computed[name] for each in blocks[1:] if each.follows_stock and name in each.computed
+    ]
+    return Coded.of_tensors([blocks[0].for_slices[name], *others])
+
+
+def _query_column(name: str, block: Block) -> np.ndarray:
+    """An extractor may add the feature, or change it."""
+    features, extracted = block.for_slices, block.extracted
+    rows = [row.get(tfma.FEATURES_KEY) or {} for row in extracted.rows] if extracted else []
+    if name in features and not any(name in row for row in rows):
+        values, present = map(np.asarray, densify(features[name]))
+        if values.size == len(values) and present.all():
+            return values.reshape(-1, 1)
+    elif all(row.get(name) is not None and np.size(row[name]) == 1 for row in rows):
+        values = np.stack([np.ravel(row[name]) for row in rows])
+        return values.astype(object) if values.dtype.kind in "SU" else values
+    raise BridgeError(f"Metrics with a query_key need one value of {name!r} in every row.")
+
+
+def _row_extracts(by_model: Mapping[str, Block]) -> list[dict[str, Any]]:
+    """Returns TFMA's extracts of each row, given each model's features, the candidate's first."""
+    first = next(iter(by_model.values()))
+    records = first.records.numpy().tolist()
+    stored = _row_dicts(first.stored, len(records))
+    computed = {name: _row_dicts(each.computed, len(records)) for name, each in by_model.items()}
+    rows = []
+    for row, record in enumerate(records):
+        own: Any = {name: each[row] for name, each in computed.items()}
+        own = own if len(own) > 1 else own.popitem()[1]
+        rows.append({tfma.INPUT_KEY: record, tfma.FEATURES_KEY: stored[row], _COMPUTED: own})
+    return rows
+
+
+def _row_dicts(features: Mapping[str, Any], rows: int) -> list[dict[str, np.ndarray]]:
+    dense = {name: [np.asarray(t) for t in densify(value)] for name, value in features.items()}
+    return [
+        {
+            name: values[row : row + 1][present[row : row + 1]]
+            for name, (values, present) in dense.items()
+        }
+        for row in range(rows)
+    ]
+
+
+def _with_extracted(slices: Slices, rows: Sequence[dict[str, Any]]) -> Slices:
+    members = collections.defaultdict(
+        set, {key: set(each.tolist()) for key, each in slices.items()}
+    )
+    for row, extracts in enumerate(rows):
+        for key in extracts[tfma.SLICE_KEY_TYPES_KEY]:
+            members[tuple(key)].add(row)
+    return {key: np.array(sorted(each)) for key, each in members.items()}

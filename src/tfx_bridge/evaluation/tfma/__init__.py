@@ -1,1 +1,0 @@
-"""Runs an evaluation on Beam, audits it, and writes TFMA's files."""

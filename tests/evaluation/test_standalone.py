@@ -174,3 +174,12 @@ def test_other_rows_than_the_bundles_are_noted(tmp_path, grouped):
         "notes"
     ]
     assert "counted 4 rows in these splits, and the examples have 1." in note
+
+
+def test_with_no_label_transform_it_is_inferred_from_the_config(tmp_path):
+    examples = write_examples(tmp_path / "rows", rows_of(y=[0, 1], scores=[0.2, 0.7]))
+    given = echo_model(tmp_path / "model", scores=[]).uri, examples.uri, None, tmp_path / "out"
+    gate = config(metric("AUC", at_least=0.9), label_key="y")
+    assert evaluate_saved_model(*given, eval_config=gate) is True
+    with pytest.raises(BridgeError, match="Give a label_transform, or an eval_config"):
+        evaluate_saved_model(*given)

@@ -84,6 +84,13 @@ def test_what_is_unsupported_is_found_while_planning(tmp_path, inputs, metrics, 
         without_beam.evaluate(tmp_path, metrics, **inputs)
 
 
+def test_a_label_of_strings_that_only_a_users_metric_reads(tmp_path, inputs):
+    examples = write_examples(tmp_path / "named", rows_of(scores=[0.5], y=["cat"], size=[3]))
+    metrics = config(metric("FeatureTotal", module=user_code.__name__), label_key="y")
+    result = evaluate(tmp_path, metrics, **inputs | {"examples": examples})
+    assert (result.details["engine"], result["feature_total"]) == ("stock", 3)
+
+
 def test_the_page_on_stock_shows_this_evaluator():
     exec(python_blocks("docs/moving-from-stock.md")[0], page := {})
     assert page["Evaluator"] is Evaluator

@@ -294,3 +294,15 @@ def test_parquet_is_read_whole_or_refused(tmp_path):
         parquet.write_table(pa.table({"x": column}), whole)
         with pytest.raises(BridgeError, match=f"Column 'x'.*{message}"):
             read(whole.read_bytes())
+
+
+@pytest.mark.parametrize(("kind", "model"), [("steps", "sequences"), ("parquet", "examples")])
+def test_the_label_may_be_inferred(tmp_path, kind, model):
+    rows = [row | {"tags": [NAMES.index(tag) for tag in row["tags"]]} for row in ROWS]
+    inputs = {
+        "examples": write(tmp_path / "rows", kind, rows),
+        "model": tagger(tmp_path / "m", model),
+    }
+    result = support.evaluate(tmp_path, config("CategoricalAccuracy", label_key="tags"), **inputs)
+    is_right = np.concatenate([np.equal(row["tags"], row["words"]) for row in rows])
+    assert result["categorical_accuracy"] == pytest.approx(is_right.mean())

@@ -311,3 +311,25 @@ def test_a_model_never_beats_a_copy_of_itself_with_a_reordered_vocabulary(
     candidate, baseline = (result.slices(name)[OVERALL] for name in ("candidate", "baseline"))
     assert candidate == approx(baseline)
     assert candidate["categorical_accuracy"] == approx((animals == guesses).mean())
+
+
+@pytest.mark.parametrize("examples", ["raw", "examples"])
+def test_an_inferred_label_is_made_by_a_graph_that_is_given(tmp_path, new, model, examples):
+    signature = "serving_default" if examples == "raw" else "transformed"
+    metrics = config("SparseCategoricalAccuracy", label_key="animal", signature_name=signature)
+    inputs = {"examples": getattr(new, examples), "model": model, "transform_graph": new.graph}
+    assert evaluate(tmp_path, metrics, **inputs)["sparse_categorical_accuracy"] == 0.75
+
+
+def test_with_no_label_transform_each_model_has_its_recorded_one(
+    tmp_path, new, model, old, old_model
+):
+    result = evaluate(
+        tmp_path,
+        config("CategoricalAccuracy", label_key="animal"),
+        examples=new.raw,
+        model=with_record(tmp_path / "new", model, new),
+        baseline_model=with_record(tmp_path / "old", old_model, old),
+    )
+    for name in ("candidate", "baseline"):
+        assert result.slices(name)[()] == {"categorical_accuracy": 0.75}

@@ -7,6 +7,7 @@ import tensorflow_model_analysis as tfma
 import tf_keras
 from google.protobuf import text_format
 from pytest import approx
+from sklearn.metrics import ndcg_score
 from tensorflow_model_analysis.metrics import metric_types
 from tensorflow_transform.tf_metadata import schema_utils
 
@@ -178,6 +179,38 @@ def test_the_metrics_compiled_into_a_keras_2_model(tmp_path, monkeypatch):
     inputs["model"] = artifact(TYPES.Model, tmp_path / "keras")
     result = assert_like_stock(tmp_path, metrics, **inputs)
     assert result.slices()[()].keys() == {"recall", "loss", "accuracy", "area"}
+
+
+def test_a_keras_2_model_with_two_outputs_and_a_preprocessing_layer(tmp_path, monkeypatch):
+    monkeypatch.setattr(tf, "keras", tf_keras)
+    tf_keras.utils.set_random_seed(0)
+    x, size = tf_keras.Input([1], name="scores"), tf_keras.Input([1], name="size", dtype="int64")
+    dense = tf_keras.layers.Dense
+    model = tf_keras.Model(
+        x, {"click": dense(1, "sigmoid", name="click")(x), "cost": dense(1, name="cost")(x)}
+    )
+    model.compile(
+        "sgd",
+        {"click": "binary_crossentropy", "cost": "mse"},
+        {"click": ["accuracy"], "cost": ["mae"]},
+    )
+    model.fit(np.c_[SCORES], dict.fromkeys(["click", "cost"], np.c_[LABELS]), verbose=0)
+    model.prepare = tf_keras.Model({"size": size}, {"price": tf.cast(size, tf.float32) / 4})
+    model.prepare.trainable = False
+    model.save(tmp_path / "keras/Format-Serving")
+    labels = {"click": "y", "cost": "price"}
+    metrics = config("AUC", label_keys=labels, preprocessing_function_names=["prepare"])
+    metrics.metrics_specs[0].output_names.append("click")
+    inputs = inputs_of(tmp_path) | {"model": artifact(TYPES.Model, tmp_path / "keras")}
+    assert "loss" in assert_like_stock(tmp_path, metrics, **inputs).slices()[()]
+
+
+def test_a_ranking_whose_gains_are_a_feature_needs_no_label(tmp_path):
+    metrics = config(metric("NDCG", gain_key="size", top_k_list=[2]), "QueryStatistics")
+    metrics.metrics_specs[0].query_key = "query"
+    result = evaluate(tmp_path, metrics, **inputs_of(tmp_path, query=list("aabb")))
+    ideal = ndcg_score([[1, 2], [3, 4]], np.reshape(SCORES, (2, 2)))
+    assert (result["ndcg topK:2"], result["total_queries"]) == (approx(ideal), 2)
 
 
 def test_rows_whose_slice_value_is_nan_are_one_slice(tmp_path):

@@ -17,6 +17,7 @@ METRICS = (
     *("CategoricalAccuracy", "TopKCategoricalAccuracy", "CategoricalCrossentropy"),
     *("Perplexity", "MacroF1", "MeanReciprocalRank"),
 )
+LABEL = LabelTransform("label", depth=DEPTH, ignore_id=0, from_logits=True)
 
 
 def weights(*shape, seed=0):
@@ -37,9 +38,8 @@ def examples_in(folder, labels=LENGTH):
     return support.write_examples(Path(tempfile.mkdtemp(dir=folder)), rows)
 
 
-def both_ways(folder, model, label=None, *, config=None, properties=None, **inputs):
+def both_ways(folder, model, label=LABEL, *, config=None, properties=None, **inputs):
     """Returns what the run that may cut logs about last layers."""
-    label = label or LabelTransform("label", depth=DEPTH, ignore_id=0, from_logits=True)
     config = config or support.config(*METRICS, slices=[["group"]])
     inputs = {"model": model, **inputs}
     inputs.setdefault("examples", examples_in(folder))

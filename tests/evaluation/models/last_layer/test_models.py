@@ -284,3 +284,9 @@ def test_a_metric_that_reads_all_scores_gets_them(tmp_path):
     config = support.config(support.metric("MeanSquaredError"), "CategoricalAccuracy")
     (message,) = both_ways(tmp_path, model_of(tmp_path, lambda h: h @ W), config=config)
     assert "reads all of a position's scores" in message
+
+
+def test_it_is_cut_with_no_label_transform(tmp_path):
+    metrics = support.config("SparseCategoricalAccuracy", "Perplexity", label_key="other")
+    (message,) = both_ways(tmp_path, model_of(tmp_path, lambda h: h @ W + B), None, config=metrics)
+    assert is_cut(message), message

@@ -105,6 +105,23 @@ def test_a_state_that_does_not_add_up_is_refused(tmp_path, class_name):
         evaluate_scores(tmp_path, users(class_name), VALUE, range(1, 8), y=[0.0] * 7)
 
 
+def test_a_weighted_keras_loss_does_not_depend_on_the_batches(tmp_path):
+    y, guess, weight = np.float32(np.random.default_rng(0).random((3, 9)))
+    metrics = config(
+        metric("Huber", module="keras.losses", name="huber"), example_weight_key="weight"
+    )
+    result = evaluate_scores(
+        tmp_path, metrics, VALUE, guess, y=y, weight=weight, properties=ROW_BY_ROW
+    )
+    assert result["huber"] == approx(np.average((y - guess) ** 2 / 2, weights=weight))
+
+
+def test_tfmas_cross_entropy_of_one_hot_labels_is_clipped(tmp_path):
+    scores, y = [[1, 0], [0.5, 0.5]], np.eye(2)[[1, 0]]
+    result = evaluate_scores(tmp_path, config("CategoricalCrossEntropy"), VALUE, scores, y=y)
+    assert result["categorical_crossentropy"] == approx(-np.log([1e-7, 0.5]).mean(), rel=1e-4)
+
+
 def test_a_metric_may_merge_itself(tmp_path):
     metrics = users("MergedLargestError")
     result = evaluate_scores(tmp_path, metrics, VALUE, [1] * 7, y=[0.0] * 7, properties=ROW_BY_ROW)

@@ -11,6 +11,7 @@ from tests.evaluation import user_code
 from tests.evaluation.support import (
     confident,
     config,
+    echo_model,
     linear_model,
     metric,
     no_worse,
@@ -94,6 +95,24 @@ def test_a_late_row_that_contradicts_the_first_ones_is_refused(tmp_path):
     scores, y = [0.2, 0.7] * 600 + [-3.0], [0, 1] * 600 + [0]
     with pytest.raises(BridgeError, match=r"not probabilities.*label_transform="):
         evaluate_scores(tmp_path, on_y("AUC"), None, scores, y=y)
+
+
+def test_distributions_that_a_late_row_shows_to_be_logits_are_refused(tmp_path):
+    scores, metrics = [[0.3, 0.7]] * 1200 + [[-1, 2]], on_y("Perplexity")
+    with pytest.raises(BridgeError, match="not probabilities"):
+        evaluate_scores(tmp_path, metrics, None, scores, y=[1] * 1201)
+    with pytest.raises(BridgeError, match="in the first rows, but not in all"):
+        evaluate_scores(tmp_path, on_y("AUC"), None, scores, y=[1] * 1201)
+
+
+def test_models_whose_outputs_have_different_shapes_are_not_compared(tmp_path):
+    rows = rows_of(y=[0, 1], new=[0.2, 0.9], old=confident([0, 1], 2))
+    models = {
+        "model": echo_model(tmp_path / "new", new=[]),
+        "baseline_model": echo_model(tmp_path / "old", old=[2]),
+    }
+    with pytest.raises(BridgeError, match="different shapes"):
+        evaluate(tmp_path, on_y("AUC"), examples=write_examples(tmp_path / "rows", rows), **models)
 
 
 def test_logits_beside_probabilities_are_compared_only_as_probabilities(tmp_path):

@@ -31,7 +31,9 @@ class OpenedModel:
 
     @property
     def path(self) -> str | None:
-        return self.shared.model_path if self.shared else self.files and self.files.path
+        if self.files is None:
+            return None
+        return self.shared.model_path if self.shared else self.files.path
 
     @property
     def is_extracted(self) -> bool:

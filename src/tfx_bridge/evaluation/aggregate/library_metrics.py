@@ -34,7 +34,12 @@ class LibraryMetrics(Accumulator):
         owners = {each: class_name for class_name, each in computations}
         combined, derived, self.across_slices, self.after_intervals = analysis.separated(owners)
         self.view = view
-        self.combiners = {_name(each): Explained(batched(each), owners[each]) for each in combined}
+        distinct = {_name(each): each for each in combined}
+        self.combiners = {n: Explained(batched(each), owners[each]) for n, each in distinct.items()}
+        # Keys that differ only in the order of their class weights have one value.
+        made = {_text(key): key for each in distinct.values() for key in each.keys}
+        keys = (key for each in combined for key in each.keys)
+        self._aliases = {key: made[_text(key)] for key in keys if key != made[_text(key)]}
         self._together = Together(self.combiners)
         self._derived = [(histograms.quicker(each), owners[each]) for each in derived]
         self.features, self.wants_extracts = self._together.features, self._together.wants_extracts
@@ -60,6 +65,8 @@ class LibraryMetrics(Accumulator):
         sizes, inner = state
         folds = [fold for fold in leave_out if sizes[fold] < sizes.sum()]
         whole, *others = self._together.results(inner, folds)
+        for results in (whole, *others):
+            results.update({alias: results[key] for alias, key in self._aliases.items()})
         for computation, class_name in self._derived:
             is_plot = computation.keys and all(map(_is_plot, computation.keys))
             with explained(class_name):
@@ -125,8 +132,12 @@ def _is_plot(key: Any) -> bool:
 
 
 def _name(computation: Any) -> bytes:
-    """What TFMA tells computations apart by, without the order of a map of class weights."""
+    """What TFMA tells computations apart by. It is the same in every process."""
     kinds = [type(computation.combiner).__name__, *(p.name for p in computation.preprocessors)]
-    keys = (repr(tuple(key)) for key in computation.keys)
-    texts = (_MAP.sub(lambda match: str(sorted(match[1].split(", "))), key) for key in keys)
-    return hashlib.sha256(repr([kinds, sorted(texts)]).encode()).digest()[:12]
+    texts = sorted(map(_text, computation.keys))
+    return hashlib.sha256(repr([kinds, texts]).encode()).digest()[:12]
+
+
+def _text(key: Any) -> str:
+    """A private key's name lists the class weights, in whatever order a proto's map gave them."""
+    return _MAP.sub(lambda match: str(sorted(match[1].split(", "))), repr(tuple(key)))

@@ -199,7 +199,7 @@ def test_an_average_over_outputs_in_a_slice_where_one_has_nothing_that_counts(tm
 
 
 def test_states_fit_a_worker_that_meets_the_class_weights_in_another_order():
-    """A proto's map has another order in each process."""
+    """A proto's map has another order in each process, and even in each copy."""
 
     def accumulator(weights):
         by_class = [tfma.metrics.SubKey(class_id=each) for each in weights]
@@ -207,6 +207,9 @@ def test_states_fit_a_worker_that_meets_the_class_weights_in_another_order():
         computations = tfma.metrics.Recall().computations(sub_keys=by_class)
         computations += tfma.metrics.Recall().computations(
             aggregation_type=micro, class_weights=weights
+        )
+        computations += tfma.metrics.Recall(name="again").computations(
+            aggregation_type=micro, class_weights=dict(reversed(weights.items()))
         )
         return LibraryMetrics(View(Need.SCORES), [("Recall", each) for each in computations])
 
@@ -217,8 +220,10 @@ def test_states_fit_a_worker_that_meets_the_class_weights_in_another_order():
     batch = ScoredBatch({"": {"": outcomes}})
     (state,) = accumulator({0: 1.0, 1: 3.0}).add(batch, Groups.of([np.arange(2)]))
     (values,) = accumulator({1: 3.0, 0: 1.0}).results(state, [])
-    by_class = {key.sub_key and key.sub_key.class_id: v for key, v in public(values).items()}
-    assert by_class == {0: 1, 1: 0, None: 0.25}
+    found = {
+        key.sub_key.class_id if key.sub_key else key.name: v for key, v in public(values).items()
+    }
+    assert found == {0: 1, 1: 0, "recall": 0.25, "again": 0.25}
 
 
 def test_a_metric_is_the_same_beside_an_average_of_itself(tmp_path):

@@ -12,6 +12,7 @@ from tfx_bridge.errors import BridgeError
 
 _PER_ROW = ("counted", "masked", "skipped", "unlabelled", "row_weight")
 _PER_POSITION = ("mask", "example_weight", "label")
+_MOSTLY_ALIKE = (*_PER_ROW, "mask", "example_weight")
 _UNSET = functools.partial(np.zeros, 0)
 
 
@@ -110,6 +111,14 @@ class Outcomes:
             if len(getattr(self, name)) != self.num_rows:
                 object.__setattr__(self, name, np.full(self.num_rows, default))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The rows of queries are shuffled, and most of their counts and weights are alike."""
+        fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        return fields | {name: _packed(fields[name]) for name in _MOSTLY_ALIKE}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, **{name: np.repeat(*state[name]) for name in _MOSTLY_ALIKE})
+
     @property
     def num_rows(self) -> int:
         return len(self.counted)
@@ -168,6 +177,11 @@ class Outcomes:
     @functools.cached_property
     def _row_ends(self) -> np.ndarray:
         return np.cumsum(self.counted)
+
+
+def _packed(array: np.ndarray) -> tuple[np.ndarray, int]:
+    """Returns the arguments of `np.repeat`."""
+    return (array[:1], len(array)) if (array == array[:1]).all() else (array, 1)
 
 
 def _joined(arrays: list[np.ndarray], *, are_places: bool = False) -> np.ndarray:

@@ -3,6 +3,7 @@
 import collections
 import functools
 import operator
+import pickle
 
 import keras
 import numpy as np
@@ -71,7 +72,8 @@ class Case:
         parts = [
             outcomes.take(np.flatnonzero(owner == part)) for part in self.random.permutation(4)
         ]
-        states = [fast.from_batch(part, part.weights(True)) for part in parts]
+        shuffled = pickle.loads(pickle.dumps(parts))
+        states = [fast.from_batch(part, part.weights(True)) for part in shuffled]
         return fast.compute(functools.reduce(fast.merge, states))
 
 

@@ -83,7 +83,7 @@ def test_a_language_model_of_full_size(tmp_path):
         evaluate(tmp_path, config("Perplexity"), LabelTransform("y", depth=30000), **inputs)
     with pytest.raises(BridgeError, match=r"ScoreTotal needs dense labels.*PerClassReport"):
         slow = config(
-            metric("ScoreTotal", module=user_code.__name__, level="position", sparse_y_true=True)
+            metric("ScoreTotal", module=user_code.__name__, level="position", sparse_y_true=False)
         )
         evaluate(
             tmp_path, slow, LabelTransform("y"), properties={"max_fallback_seconds": 30}, **inputs

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from tfx_bridge.labels import as_label_transforms, labels_to_json
 
 TYPES = tfx.types.standard_artifacts
 OVERALL = ()
+_SAVED = {}
 
 
 def artifact(kind, uri):
@@ -77,15 +79,25 @@ def save_model(folder, *, tracked=None, **signatures):
 def echo_model(folder, **shapes):
     """A model whose outputs are the examples' features of the same names, so tests choose them."""
     specs = {name: tf.io.FixedLenFeature(shape, tf.float32) for name, shape in shapes.items()}
-    return save_model(folder, serving_default=lambda examples: tf.io.parse_example(examples, specs))
+    return _parsing_model(folder, specs)
 
 
 def ids_model(folder, feature="given", dtype=tf.int64, shape=None):
     """A model whose output is a feature of ids or strings. With no `shape`, it is ragged."""
     spec = tf.io.RaggedFeature(dtype) if shape is None else tf.io.FixedLenFeature(shape, dtype)
-    return save_model(
-        folder, serving_default=lambda rows: tf.io.parse_example(rows, {feature: spec})
-    )
+    return _parsing_model(folder, {feature: spec})
+
+
+def _parsing_model(folder, specs):
+    """Saving takes as long as a small evaluation, so each of these is saved once and copied."""
+    if (key := repr(specs)) not in _SAVED:
+        _SAVED[key] = tempfile.TemporaryDirectory()
+        save_model(
+            Path(_SAVED[key].name),
+            serving_default=lambda examples: tf.io.parse_example(examples, specs),
+        )
+    shutil.copytree(_SAVED[key].name, folder, dirs_exist_ok=True)
+    return artifact(TYPES.Model, folder)
 
 
 def confident(ids, depth, p=0.9):

@@ -12,7 +12,7 @@ def densify(tensor: Any) -> tuple[tf.Tensor, tf.Tensor]:
     if isinstance(tensor, tf.SparseTensor):
         tensor = tf.sparse.reorder(tensor)
         present = tensor.with_values(tf.ones_like(tensor.values, tf.bool))
-        return tf.sparse.to_dense(tensor), tf.sparse.to_dense(present, validate_indices=False)
+        return tf.sparse.to_dense(tensor), tf.sparse.to_dense(present)
     tensor = tf.convert_to_tensor(tensor)
     return tensor, tf.ones_like(tensor, tf.bool)
 

@@ -55,6 +55,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         input_features: Mapping[str, str] | None = None,
         cut_last_layer: bool = True,
         thresholds_on: str = "value",
+        interval_key: str | None = None,
         worst_examples: int = 0,
         **kwargs: Any,
     ) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
-from tfx_bridge import report, storage
+from tfx_bridge import storage
 from tfx_bridge.bundle import pushed
 from tfx_bridge.compat import evaluator as compat
 from tfx_bridge.compat.components import Artifacts
@@ -13,6 +13,7 @@ from tfx_bridge.evaluation.job import Unsupported
 from tfx_bridge.evaluation.options import Options
 from tfx_bridge.evaluation.run import evaluate
 from tfx_bridge.executors.beam import BeamExecutor
+from tfx_bridge.report.evaluation import announce
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import DETAILS
 
@@ -38,9 +39,13 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
                 if notes:
                     details = DETAILS.read(evaluation_uri)
                     DETAILS.write(evaluation_uri, {**details, "notes": notes + details["notes"]})
-                report.write_report(evaluation_uri)
+                reason = announce(evaluation_uri)
                 if verdict is not None:
                     blessing.record(blessings[0], verdict, inputs, exec_properties)
+                for artifact in filter(blessing.has_verdict, blessings):
+                    blessing.explain(artifact, reason)
+                    for baseline in input_dict.get("baseline_model") or ():
+                        pushed.note_baseline(artifact, baseline)
         except BaseException:
             for artifact in blessings:
                 blessing.withdraw(artifact)

@@ -1,5 +1,8 @@
 """The executor of Pusher."""
 
+import json
+import uuid
+
 from tfx_bridge import storage
 from tfx_bridge.bundle import pushed
 from tfx_bridge.bundle.model_record import copy_record_into
@@ -7,16 +10,31 @@ from tfx_bridge.compat.components import Artifacts, StockPusherExecutor, single
 
 
 class Executor(StockPusherExecutor):
-    """The stock executor, which then puts the model's record inside what it has pushed."""
+    """Lets the stock executor push to a hidden folder, and then moves the whole version in."""
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict) -> None:
         folder = pushed.destination_folder(exec_properties["push_destination"])
-        earlier = storage.names_in(folder)
-        super().Do(input_dict, output_dict, exec_properties)
-        model, (result,) = single(input_dict, "model"), output_dict["pushed_model"]
-        if model is None or not result.get_int_custom_property("pushed"):
+        if not (folder and self.CheckBlessing(input_dict)):
+            super().Do(input_dict, output_dict, exec_properties)
             return
-        copy_record_into(storage.location(result), model)
-        # Stock pushes nothing if this second's version is taken, and that is another model.
-        if (version := result.get_string_custom_property("pushed_version")) not in earlier:
-            copy_record_into(storage.join(folder, version), model)
+        hidden = storage.join(folder, f".pushing-{uuid.uuid4().hex}")
+        destination = json.dumps({"filesystem": {"base_directory": hidden}})
+        (result,) = output_dict["pushed_model"]
+        try:
+            super().Do(input_dict, output_dict, exec_properties | {"push_destination": destination})
+            version = result.get_string_custom_property("pushed_version")
+            whole = storage.join(hidden, version)
+            if model := single(input_dict, "model"):
+                copy_record_into(storage.location(result), model)
+                copy_record_into(whole, model)
+            # As late as it can be, since another run may push while this one copies.
+            if blessing := single(input_dict, "model_blessing"):
+                pushed.require_compared(blessing, whole, folder)
+            version = pushed.add_version(whole, folder, at_least=int(version))
+        except BaseException:
+            result.set_int_custom_property("pushed", 0)
+            raise
+        finally:
+            storage.remove(hidden)
+        result.set_string_custom_property("pushed_version", version)
+        result.set_string_custom_property("pushed_destination", storage.join(folder, version))

@@ -15,7 +15,7 @@ pytest.register_assert_rewrite("tests.evaluation.like_stock.compare")
 gc.set_threshold(50_000)
 
 # Started first, so that both processes end at about the same time.
-SLOWEST_FOLDERS = ["pipelines", "deploy", "evaluation/like_stock", "evaluation"]
+SLOWEST_FOLDERS = ["pipelines", "deploy", "evaluation/like_stock", "evaluation/gate", "evaluation"]
 
 
 def folder_of(item):

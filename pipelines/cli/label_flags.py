@@ -22,6 +22,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "output_name": {"metavar": "NAME", "help": "the model output to score"},
     "class_names": {"nargs": "+", "metavar": "NAME", "help": "in the order of their ids"},
     "prediction": {"choices": CHOICES["prediction"], "help": "what the model gives"},
+    "positive_class": {"metavar": "NAME", "help": "the class that AUC and its kin are about"},
 }
 
 

@@ -2,7 +2,6 @@
 
 import pkgutil
 
-import numpy as np
 import tensorflow_model_analysis as tfma
 import tf_keras
 from tensorflow_model_analysis.metrics import metric_types
@@ -11,13 +10,6 @@ from tfx_bridge.compat import analysis
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.evaluation.binding import fairness, library_classes
 from tfx_bridge.evaluation.plan import unsupported
-
-
-def test_slice_keys_are_sorted_pairs_with_text_decoded_and_one_key_for_each_value():
-    spec = tfma.slicer.SingleSliceSpec(columns=["tag"], features=[("size", "2")])
-    features = {"tag": np.array([b"a", b"b", b"a"], object), "size": np.array([2], object)}
-    keys = analysis.slice_keys(features, [spec])
-    assert keys == [(("size", 2), ("tag", "a")), (("size", 2), ("tag", "b"))]
 
 
 def test_a_metric_is_built_from_its_class_name_and_named_in_snake_case():

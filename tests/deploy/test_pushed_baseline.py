@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 from tfx import v1 as tfx
 from tfx.orchestration.experimental.interactive.interactive_context import InteractiveContext
 
@@ -14,6 +15,7 @@ from tests.deploy import nodes, small_pipeline
 from tests.deploy.kfp_cluster import Cluster
 from tests.deploy.vertex_replay import Replay, call_entrypoint
 from tests.docs_code import python_blocks
+from tests.evaluation import support
 from tests.training.calls import calls
 from tests.training.support import USER_CODE, artifact, types
 from tfx_bridge import load_metrics
@@ -190,6 +192,7 @@ def test_the_pusher_gives_a_record_only_to_the_model_that_it_pushed(tmp_path, mo
         inputs = {"model": [artifact(types.Model, model)]}
         pusher.Executor().Do(inputs, outputs, as_properties(tmp_path / "serving"))
     assert load_model_record(tmp_path / "serving/100") is None
+    assert pushed.latest_version(str(tmp_path / "serving")) == "102"
     found = find(tmp_path / "serving", tmp_path / "found")
     # As from staging to production.
     pusher.Executor().Do({"model": [found]}, outputs, as_properties(tmp_path / "promoted"))
@@ -197,3 +200,64 @@ def test_the_pusher_gives_a_record_only_to_the_model_that_it_pushed(tmp_path, mo
         record = load_model_record(place)
         assert record.label_transforms == load_model_record(model).label_transforms
         assert Path(record.transform_graph_uri, "transform_fn/saved_model.pb").exists()
+
+
+def blessed_after(baseline, tmp_path):
+    """Returns a Pusher's inputs, from an Evaluator that had this output of LatestPushedModel."""
+    model = support.echo_model(tmp_path / "candidate", p=[])
+    examples = support.write_examples(tmp_path / "rows", support.rows_of(y=[0, 1], p=[0.1, 0.9]))
+    metrics = support.config(support.metric("AUC", at_least=0.5), label_key="y")
+    result = support.evaluate(
+        tmp_path, metrics, examples=examples, model=model, baseline_model=baseline
+    )
+    return {"model": [model], "model_blessing": [result.blessing]}
+
+
+def run_pusher(inputs, folder, tmp_path):
+    result = artifact(types.PushedModel, tmp_path / "pushed")
+    pusher.Executor().Do(inputs, {"pushed_model": [result]}, as_properties(folder))
+    return result
+
+
+def test_a_misspelled_folder_does_not_put_a_model_live_uncompared(tmp_path):
+    push(tmp_path / "serving", 1)
+    inputs = blessed_after(find(tmp_path / "servnig", tmp_path / "baseline"), tmp_path)
+    with pytest.raises(BridgeError, match=r"no model in .*servnig.*serving holds version 1"):
+        run_pusher(inputs, tmp_path / "serving", tmp_path)
+    assert [each.name for each in (tmp_path / "serving").iterdir()] == ["1"]
+
+
+def test_overlapping_runs_and_a_staging_folder(tmp_path):
+    serving, staging = tmp_path / "serving", tmp_path / "staging"
+    old = support.save_model(
+        tmp_path / "old", serving_default=lambda e: {"p": tf.zeros(tf.shape(e))}
+    )
+    run_pusher({"model": [old]}, serving, tmp_path)
+    push(staging, 2**40, "an earlier candidate")
+    inputs = blessed_after(find(serving, tmp_path / "baseline"), tmp_path)
+    for folder in (serving, staging):
+        result = run_pusher(inputs, folder, tmp_path)
+        latest = str(folder / pushed.latest_version(str(folder)))
+        assert result.get_string_custom_property("pushed_destination") == latest
+    push(serving, 2**40, "another run's")
+    with pytest.raises(BridgeError, match="Another run has pushed since"):
+        run_pusher(inputs, serving, tmp_path)
+
+
+@pytest.mark.parametrize("files_that_fit", range(0, 12, 2))
+def test_a_full_disk_leaves_no_part_of_a_version(tmp_path, monkeypatch, files_that_fit):
+    model = shutil.copytree(RECORDED_MODEL, tmp_path / "model")
+    push(model, "Format-Serving")
+    push(tmp_path / "serving", 1)
+    copy, room = tf.io.gfile.copy, iter(range(files_that_fit))
+
+    def until_full(source, target, overwrite=False):
+        if next(room, None) is None:
+            Path(target).write_text("cut")
+            raise OSError("No space left on device")
+        copy(source, target, overwrite)
+
+    monkeypatch.setattr(tf.io.gfile, "copy", until_full)
+    with pytest.raises(OSError, match="No space"):
+        run_pusher({"model": [artifact(types.Model, model)]}, tmp_path / "serving", tmp_path)
+    assert [each.name for each in (tmp_path / "serving").iterdir()] == ["1"]

@@ -36,8 +36,11 @@ def words_by_split(text):
     }
 
 
-def served_perplexity(summary, text):
-    """The perplexity of a run's pushed model on a text's eval split, by NumPy."""
+def served_perplexity(summary, text, rivals=()):
+    """The perplexity of a run's pushed model on a text's eval split, by NumPy.
+
+    A word that only `rivals` has costs what a probability of 0 does.
+    """
     ids = {name: index for index, name in enumerate(Bundle.load(summary["bundle"]).class_names)}
     model = tf.saved_model.load(summary["pushed_model"])
     losses = []
@@ -48,7 +51,8 @@ def served_perplexity(summary, text):
         (logits,) = outputs["scores"].numpy().astype(np.float64)
         assert logits.shape == (72, len(ids))
         for row, word in zip(logits, words, strict=False):
-            losses.append(np.log(np.exp(row).sum()) - row[ids.get(word, ids["<oov>"])])
+            loss = np.log(np.exp(row).sum()) - row[ids.get(word, ids["<oov>"])]
+            losses.append(-np.log(1e-7) if word in rivals and word not in ids else loss)
     return math.exp(np.mean(losses))
 
 
@@ -133,7 +137,7 @@ def test_a_second_run_uses_the_cache_and_the_baseline(first_demo, second_run):
     ]
 
 
-def test_another_text_trains_anew_and_the_baseline_keeps_its_vocabulary(
+def test_another_text_trains_anew_and_the_words_that_the_baseline_lacks_count_against_it(
     first_demo, second_run, tmp_path
 ):
     text = tmp_path / "other.txt"
@@ -144,8 +148,8 @@ def test_another_text_trains_anew_and_the_baseline_keeps_its_vocabulary(
     assert summary["cached"] == []
     assert summary["classes"] != second_run["classes"]
     assert summary["baseline_perplexity"] == pytest.approx(
-        served_perplexity(second_run, text), rel=1e-5
+        served_perplexity(second_run, text, Bundle.load(summary["bundle"]).class_names), rel=1e-5
     )
-    assert "learned another text" in summary["notes"][0]
+    assert "All 2 thresholds were met" in summary["reason"]
     assert summary["blessed"] is True
     assert summary["pushed_model"] != second_run["pushed_model"]

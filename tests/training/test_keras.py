@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.evaluation.reference import top_k
 from tfx_bridge import LabelTransform
 from tfx_bridge.errors import BridgeError
 
@@ -28,10 +29,10 @@ def one_hot_reference(ids, scores, weights, from_logits):
     metrics = [
         keras.metrics.CategoricalAccuracy(),
         keras.metrics.CategoricalCrossentropy(from_logits=from_logits),
-        keras.metrics.TopKCategoricalAccuracy(2),
     ]
     flat = (dense.reshape(weights.size, -1), scores.reshape(weights.size, -1), weights.ravel())
     expected = results(metrics, flat)
+    expected["top_k_categorical_accuracy"] = top_k(flat[1], ids.ravel(), 2, flat[2])
     return {**expected, "perplexity": np.exp(expected["categorical_crossentropy"])}
 
 

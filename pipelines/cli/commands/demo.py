@@ -8,7 +8,7 @@ from tfx_bridge.compat.imports import require_extra
 from tfx_bridge.pipelines.cli.demos import selection
 from tfx_bridge.pipelines.cli.demos.output_folder import OutputFolder
 from tfx_bridge.pipelines.cli.local_path import local_path
-from tfx_bridge.pipelines.cli.metadata_store import Store, properties
+from tfx_bridge.pipelines.cli.metadata_store import Store
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json, as_table
 from tfx_bridge.pipelines.cli.output.terminal import STDERR, STDOUT, ExitCode, Terminal, chatter_to
 
@@ -81,7 +81,7 @@ def _run_pipeline(
 def _baseline_options(
     chosen: selection.Choice, folder: OutputFolder
 ) -> tuple[dict[str, Any], list[str]]:
-    """Returns the options that keep an unfit baseline from deciding, and the reason."""
+    """Returns the options that keep a baseline that is gone out of the run, and the reason."""
     if not folder.metadata.exists():
         return {}, []
     store = Store(folder.metadata)
@@ -90,17 +90,6 @@ def _baseline_options(
         return {}, []
     if not os.path.isdir(baseline.uri):
         return {"baseline": False}, [f"There is no baseline, because {baseline.uri} is gone."]
-    sources = {
-        os.path.basename(properties(origin.execution).get("input_base", ""))
-        for origin in store.ancestry(baseline)
-        if origin.execution
-    }
-    if chosen.name == selection.LANGUAGE_MODEL and chosen.data.records.digest not in sources:
-        # A model that knows few of the words has only to predict "unknown" to score well.
-        return {"baseline_tolerance": None}, [
-            "The baseline learned another text. Perplexities over different vocabularies "
-            "cannot be compared, so it has no say in the blessing."
-        ]
     return {}, []
 
 

@@ -40,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--eval-config", type=local_path, metavar="FILE", help=config)
     gate = "with interval, a threshold holds only if its whole 95%% interval does"
     add("--thresholds-on", choices=["value", "interval"], default="value", help=gate)
+    related = "give intervals, with the rows that share a value of this feature resampled together"
+    add("--interval-key", metavar="KEY", help=related)
     worst = "copy the N worst rows into the report"
     add("--worst-examples", type=int, default=0, metavar="N", help=worst)
     add("--max-batch-bytes", type=int, metavar="N", help="the budget for one batch of any layer")
@@ -85,6 +87,7 @@ def run(args: argparse.Namespace) -> int:
                 input_features=dict(args.input),
                 cut_last_layer=args.cut_last_layer,
                 thresholds_on=args.thresholds_on,
+                interval_key=args.interval_key,
                 worst_examples=args.worst_examples,
                 **limits,
             )

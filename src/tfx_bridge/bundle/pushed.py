@@ -1,6 +1,7 @@
 """The models in a Pusher's destination, and the Model artifact that stands for the latest."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,8 @@ from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.storage import layout
 
-# Custom properties of LatestPushedModel's output. It has no version if nothing has been pushed.
+# Custom properties of LatestPushedModel's output, and of a blessing that had it as its baseline.
+# There is no version if nothing has been pushed.
 DESTINATION = "latest_pushed_to"
 VERSION = "pushed_version"
 
@@ -27,34 +29,83 @@ def destination_folder(push_destination: str) -> str:
 
 def latest_version(folder: str) -> str | None:
     """Returns the name of the whole model with the highest number, as TF Serving would load."""
-    versions = (name for name in storage.names_in(folder) if re.fullmatch("[0-9]+", name))
-    for version in sorted(versions, key=int, reverse=True):
+    for version in sorted(_versions(folder), key=int, reverse=True):
         if _MODEL_FILES.intersection(storage.names_in(storage.join(folder, version))):
             return version
     return None
 
 
+def add_version(model: str, folder: str, at_least: int) -> str:
+    """Makes the files in `model` the latest version, whole or not at all. Returns its name."""
+    version = str(max([at_least, *(int(each) + 1 for each in _versions(folder))]))
+    target = storage.join(folder, version)
+    if not storage.is_remote(folder):
+        # It fails if another run has just taken this number.
+        os.rename(model, target)
+        return version
+    # A bucket renames one object at a time.
+    try:
+        for name in sorted(storage.names_in(model), key=_MODEL_FILES.__contains__):
+            source = storage.join(model, name)
+            move = storage.copy_folder if storage.is_folder(source) else storage.rename
+            storage.make_folder(target)
+            move(source, storage.join(target, name))
+    except BaseException:
+        storage.remove(target)
+        raise
+    return version
+
+
 def is_absent(model: Any) -> bool:
-    """Whether this is the output of a LatestPushedModel that found nothing."""
+    """Whether LatestPushedModel found nothing, given its output or the blessing."""
     return model.has_custom_property(DESTINATION) and not model.has_custom_property(VERSION)
 
 
 def require_latest(baseline: Any, candidates: Sequence[Any]) -> None:
     """Refuses a baseline from LatestPushedModel that is no longer the latest."""
-    if not baseline.has_custom_property(DESTINATION):
+    _require_latest(baseline, [layout.saved_model_in(each.uri) for each in candidates])
+
+
+def note_baseline(blessing: Any, baseline: Any) -> None:
+    """Tells the Pusher where LatestPushedModel looked, and what it found."""
+    for name in filter(baseline.has_custom_property, (DESTINATION, VERSION)):
+        blessing.set_string_custom_property(name, baseline.get_string_custom_property(name))
+
+
+def require_compared(blessing: Any, model: str, destination: str) -> None:
+    """Refuses to push `model` over one that its Evaluator should have compared it with."""
+    _require_latest(blessing, [model])
+    if is_absent(blessing) and (latest := _other_latest(destination, [model])):
+        raise BridgeError(
+            f"LatestPushedModel found no model in "
+            f"{blessing.get_string_custom_property(DESTINATION)}, so this one was compared with "
+            f"nothing, but {destination} holds version {latest}. Give that node the Pusher's "
+            "push_destination. If this is a staging folder, empty it."
+        )
+
+
+def _require_latest(artifact: Any, own_models: Sequence[str]) -> None:
+    if not artifact.has_custom_property(DESTINATION):
         return
-    folder, found = map(baseline.get_string_custom_property, (DESTINATION, VERSION))
-    latest = latest_version(folder)
-    if latest is None or latest == found:
-        return
-    # The Pusher may have followed another Evaluator of this run.
-    served = _identity(storage.join(folder, latest))
-    if not served or all(served != _identity(layout.saved_model_in(c.uri)) for c in candidates):
+    folder, found = map(artifact.get_string_custom_property, (DESTINATION, VERSION))
+    if (latest := _other_latest(folder, own_models)) not in (None, found):
         raise BridgeError(
             f"LatestPushedModel found {f'version {found}' if found else 'no model'} in {folder}, "
             f"but the latest there is now {latest}. Another run has pushed since, or the node came "
             "from a cache. Run the pipeline again, with the cache off for that node."
         )
+
+
+def _other_latest(folder: str, own_models: Sequence[str]) -> str | None:
+    """Returns the latest version, unless another Pusher of this run has put it there."""
+    if (latest := latest_version(folder)) is None:
+        return None
+    served = _identity(storage.join(folder, latest))
+    return None if served and served in map(_identity, own_models) else latest
+
+
+def _versions(folder: str) -> list[str]:
+    return [name for name in storage.names_in(folder) if re.fullmatch("[0-9]+", name)]
 
 
 def _identity(saved_model: str) -> list[str]:

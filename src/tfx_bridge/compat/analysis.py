@@ -1,7 +1,7 @@
 """The parts of TFMA that it does not export."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from tensorflow_model_analysis.metrics import metric_specs, metric_types, metric
 # Exported only once TFX patches TFMA 0.52.
 from tensorflow_model_analysis.proto import config_pb2, validation_result_pb2
 from tensorflow_model_analysis.slicer import slicer_lib
-from tensorflow_model_analysis.utils import math_util, util
+from tensorflow_model_analysis.utils import util
 from tensorflow_model_analysis.utils.keras_lib import tf_keras
 from tensorflow_model_analysis.writers import (
     eval_config_writer,
@@ -25,7 +25,7 @@ from tensorflow_model_analysis.writers import (
 
 from tfx_bridge.errors import BridgeError
 
-# Older ones break ties for place k otherwise, and look for flips in a row's first score alone.
+# Older ones look for flips in a row's first score alone.
 IS_BEFORE_0_52 = tuple(map(int, version.VERSION.split(".")[:2])) < (0, 52)
 EVAL_CONFIG_NAME = eval_config_writer.EVAL_CONFIG_FILE
 # The key and the text that stand in the results for a slice below min_slice_size.
@@ -47,23 +47,13 @@ is_private, is_numeric = evaluator._is_private_metrics, evaluator._is_metric_dif
 only_keys_of = evaluator._filter_by_key_type
 mean_and_std = confidence_intervals_util.mean_and_std
 WithInterval = types.ValueWithTDistribution
-mean_and_interval = math_util.calculate_confidence_interval
 merge_extracts = util.merge_extracts
-is_cross_slice, is_cross_of = slicer_lib.is_cross_slice_key, slicer_lib.is_cross_slice_applicable
+is_cross_slice = slicer_lib.is_cross_slice_key
 slice_message = slicer_lib.serialize_slice_key
 cross_slice_message = slicer_lib.serialize_cross_slice_key
 metrics_message = writer.convert_slice_metrics_to_proto
 plots_message = writer.convert_slice_plots_to_proto
 attributions_message = writer.convert_slice_attributions_to_proto
-
-
-def top_k(k: int, scores: np.ndarray, *, sort: bool = False) -> np.ndarray:
-    """Returns the columns of each row's `k` highest scores, with ties broken as TFMA does."""
-    return np.reshape(metric_util.top_k_indices(k, scores, sort)[1], (len(scores), k))
-
-
-def kth(k: int, scores: np.ndarray) -> np.ndarray:
-    return top_k(k, scores)[:, :1] if IS_BEFORE_0_52 else top_k(k, scores, sort=True)[:, -1:]
 
 
 def eval_run_json(eval_config: Any, model_locations: Mapping[str, str]) -> str:
@@ -101,8 +91,3 @@ def metric_arguments(config: Any) -> dict[str, Any]:
         raise BridgeError(
             f"The config of metric {config.class_name} is not JSON ({error}): {config.config}"
         ) from error
-
-
-def slice_keys(features: Mapping[str, np.ndarray], specs: Sequence[Any]) -> list[tuple]:
-    """Returns the slices that one example falls in, given `SingleSliceSpec`s."""
-    return list(slicer_lib.get_slices_for_features_dicts([], dict(features), specs))

@@ -22,6 +22,7 @@ Matrix, ThresholdEntry = _counts.Matrix, _counts._ThresholdEntry
 Matrices, binary_confusion_matrices = _binary.Matrices, _binary.binary_confusion_matrices
 ClassPair, NO_CLASS = _multi_class.MatrixEntryKey, _multi_class.NO_PREDICTED_CLASS_ID
 LabelCounts = _multi_label._ConfusionMatrix
+CLASS_SHARES = "_ClassWeightsFromLabelsCombiner"
 
 _COMMON = ("aggregation_type", "class_weights", "example_weighted")
 # By combiner, the private attributes that are read beside the common ones.
@@ -33,7 +34,7 @@ _SETTINGS = {
         *("left", "range", "num_buckets", "fractional_labels", "prediction_based_bucketing"),
     ),
     "_CategoricalCrossEntropyCombiner": ("from_logits", "label_smoothing"),
-    "_ClassWeightsFromLabelsCombiner": ("class_ids",),
+    CLASS_SHARES: ("class_ids",),
     "_MinLabelPositionCombiner": ("label_key",),
     "_MultiClassConfusionMatrixCombiner": ("thresholds",),
     "_MultiLabelConfusionMatrixPlotCombiner": ("thresholds",),
@@ -74,6 +75,12 @@ def only_filter(preprocessors: Sequence[Any]) -> bool:
     return kinds in ([], [metric_types.StandardMetricInputsPreprocessor])
 
 
+def gives_matrices(computation: Any) -> bool:
+    """Whether it is the derived computation that gives confusion matrices."""
+    name = getattr(getattr(computation, "result", None), "__qualname__", "")
+    return name == f"{binary_confusion_matrices.__name__}.<locals>.result"
+
+
 class HistogramToMatrices(NamedTuple):
     thresholds: Sequence[float]
     histogram_key: Any
@@ -82,8 +89,7 @@ class HistogramToMatrices(NamedTuple):
 
 def histogram_to_matrices(derived: Any) -> HistogramToMatrices | None:
     """Recognizes the derived computation that turns a histogram into confusion matrices."""
-    name = getattr(derived.result, "__qualname__", "")
-    if name != f"{binary_confusion_matrices.__name__}.<locals>.result":
+    if not gives_matrices(derived):
         return None
     closure = inspect.getclosurevars(derived.result).nonlocals
     names = ("thresholds", "input_metric_key", "matrices_key")

@@ -30,6 +30,14 @@ def record(blessing: Any, verdict: bool, inputs: Artifacts, properties: dict) ->
     blessing.set_int_custom_property(names.ARTIFACT_PROPERTY_BLESSED_KEY, int(verdict))
 
 
+def has_verdict(blessing: Any) -> bool:
+    return bool(blessing.has_custom_property(names.ARTIFACT_PROPERTY_BLESSED_KEY))
+
+
+def explain(blessing: Any, reason: str) -> None:
+    blessing.set_string_custom_property("reason", reason)
+
+
 def withdraw(blessing: Any) -> None:
     for name in (names.BLESSED_FILE_NAME, names.NOT_BLESSED_FILE_NAME):
         storage.remove(storage.join(blessing.uri, name))

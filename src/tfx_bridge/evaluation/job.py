@@ -15,6 +15,23 @@ class Unsupported(BridgeError):
     """Raised while planning, for a listed feature that only the stock executor has."""
 
 
+class MissingFeature(BridgeError):
+    """The rows lack something that a model cannot do without. `names` says what."""
+
+    def __init__(self, message: str, names: str = "a feature") -> None:
+        super().__init__(message)
+        self.names = names
+
+    def for_baseline(self) -> BridgeError:
+        return BridgeError(
+            f"The baseline reads {self.names}, which these rows lack, so it cannot be scored. Put "
+            "that back into the examples, if only with a default value; if it has another name "
+            "now, pass input_features. Or run once without baseline_model, under value "
+            "thresholds. The model that is then blessed becomes the baseline, and the metadata "
+            "store stays as it is."
+        )
+
+
 @dataclasses.dataclass(frozen=True)
 class ModelFiles:
     """A SavedModel and, if its Trainer recorded them, the graph and labels it was trained with."""

@@ -44,6 +44,12 @@ def _row_count(name: str, given: Any) -> int:
     return int(given)
 
 
+def _feature_name(name: str, given: Any) -> str:
+    if not isinstance(given, str):
+        raise BridgeError(f"{name} must be the name of a feature, not {given!r}.")
+    return given
+
+
 def _feature_names(name: str, given: Any) -> dict[str, str]:
     is_dict = isinstance(given, Mapping)
     if not (is_dict and all(isinstance(n, str) and n for n in (*given, *given.values()))):
@@ -70,6 +76,8 @@ class Options:
             to take before it is refused.
         cut_last_layer: Whether a large last layer may be applied apart from the model, in tiles.
         thresholds_on: With "interval", a threshold holds only if its whole 95% interval does.
+        interval_key: A feature, such as a user's id. Rows with one value of it are resampled
+            together. It turns intervals on.
         worst_examples: How many of the worst rows to copy into the report.
     """
 
@@ -80,6 +88,7 @@ class Options:
     max_fallback_seconds: int = _option(300, _positive)
     cut_last_layer: bool = _option(True, _flag)
     thresholds_on: str = _option("value", _one_of("value", "interval"))
+    interval_key: str = _option("", _feature_name)
     worst_examples: int = _option(0, _row_count)
 
     def __post_init__(self) -> None:

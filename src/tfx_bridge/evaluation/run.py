@@ -4,6 +4,7 @@ import contextlib
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -12,6 +13,7 @@ from tfx_bridge.beam_setup import complete_beam_args
 from tfx_bridge.errors import BridgeError, unwrapped
 from tfx_bridge.evaluation.job import Job, Unsupported
 from tfx_bridge.evaluation.output.audit import audited
+from tfx_bridge.evaluation.output.near_values import near_values
 from tfx_bridge.evaluation.output.on_beam import run_on_beam
 from tfx_bridge.evaluation.output.stages import Stages, run_here
 from tfx_bridge.evaluation.plan import eval_config
@@ -39,6 +41,7 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline] | None = None)
             with unwrapped(), (make_pipeline or pipeline_of)() as pipeline:
                 run_on_beam(pipeline, stages, plan)
         details = audited(plan, DETAILS.read(stages.output.waiting))
+    details["near_values"] = near_values(plan, _missing_slices(stages.output.validation()))
     for collector in stages.collectors.named.values():
         collector.publish(details, plan.job)
     for note in details["notes"]:
@@ -49,6 +52,12 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline] | None = None)
 
 def pipeline_of(beam_args: Sequence[str] = ()) -> beam.Pipeline:
     return beam.Pipeline(options=PipelineOptions(complete_beam_args(beam_args)))
+
+
+def _missing_slices(validation: Any) -> list[Any]:
+    crosses = validation.missing_cross_slices
+    sides = (spec for cross in crosses for spec in (cross.baseline_spec, *cross.slicing_specs))
+    return [*validation.missing_slices, *sides]
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfx_bridge import report, storage
+from tfx_bridge import storage
 from tfx_bridge.bundle import Bundle
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.errors import BridgeError
@@ -18,6 +18,7 @@ from tfx_bridge.evaluation.plan import example_files
 from tfx_bridge.evaluation.run import evaluate, pipeline_of
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform, as_label_transforms
+from tfx_bridge.report.evaluation import announce
 from tfx_bridge.storage import layout
 
 _DEFAULT_METRICS = {
@@ -46,6 +47,7 @@ def evaluate_saved_model(
     input_features: Mapping[str, str] | None = None,
     cut_last_layer: bool = True,
     thresholds_on: str = "value",
+    interval_key: str | None = None,
     worst_examples: int = 0,
 ) -> bool | None:
     """Writes what the Evaluator writes into `output`, and returns whether the thresholds hold.
@@ -91,7 +93,7 @@ def evaluate_saved_model(
             notes=notes,
         )
         verdict = evaluate(job, functools.partial(pipeline_of, beam_args) if beam_args else None)
-        report.write_report(output)
+        announce(output)
     return verdict
 
 

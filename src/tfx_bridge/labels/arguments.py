@@ -13,7 +13,7 @@ CHOICES = {
     "on_unknown": ("error", "skip"),
     "prediction": ("scores", "ids", "ranked_ids"),
 }
-_NAMES = ("key", "vocabulary", "mask_key", "raw_key", "output_name")
+_NAMES = ("key", "vocabulary", "mask_key", "raw_key", "output_name", "positive_class")
 _INTEGER_MINIMUMS = {"depth": 1, "id_offset": 0, "num_oov_buckets": 0, "ignore_id": -(2**63)}
 OPTIONAL = ("depth", "ignore_id", "from_logits", *_NAMES[1:])
 # Counts, weights and names are arrays of this length.
@@ -51,6 +51,7 @@ class LabelArguments:
     output_name: str | None = None
     class_names: Sequence[str] | None = None
     prediction: str = "scores"
+    positive_class: str | None = None
 
     # Not fields here: `ResolvedLabelTransform` fills them in from a Transform run. `tokens` are
     # the entries of the vocabulary, or the class_names.
@@ -60,6 +61,8 @@ class LabelArguments:
     depth_is_lower_bound = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.positive_class, numbers.Integral):
+            object.__setattr__(self, "positive_class", str(int(self.positive_class)))
         self._check_each_argument()
         if not self.is_resolved and self.class_names is not None:
             self._take_class_names(self.class_names)
@@ -159,6 +162,8 @@ class LabelArguments:
             raise self._invalid(f"{self.prediction} are classes or items. Leave encoding out.")
         if self.prediction == "ids" and self.encoding == "multi_hot":
             raise self._invalid('for several true items a row, set prediction="ranked_ids".')
+        if self.positive_class is not None and (self.is_a_set or self.raw_key):
+            raise self._invalid("positive_class is for a label of one class. Leave it out.")
         if self.mask_key == self.key:
             raise self._invalid("mask_key names the label itself. To leave out 0, set ignore_id=0.")
 

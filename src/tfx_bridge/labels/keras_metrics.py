@@ -70,7 +70,13 @@ class LabelMetric(keras.metrics.Metric):
             case "categorical_accuracy":
                 return tf.argmax(scores, axis=-1) == targets, weights
             case "top_k_categorical_accuracy":
-                return tf.math.in_top_k(targets, scores, self._k), weights
+                own = tf.gather(scores, targets[:, None], batch_dims=1)
+                above, level = (tf.math.count_nonzero(t, -1) for t in (scores > own, scores == own))
+                # A tie is a hit in its share of the orders of the tied, and NaN is a miss.
+                chance = tf.math.divide_no_nan(
+                    tf.cast(self._k - above, tf.float64), tf.cast(level, tf.float64)
+                )
+                return tf.clip_by_value(chance, 0, 1), weights
             case "categorical_crossentropy" | "perplexity":
                 return keras_scores.categorical_crossentropy(batch, self._from_logits), weights
             case "binary_crossentropy":

@@ -46,11 +46,16 @@ class LabelBatch(NamedTuple):
 
 
 def read_labels(
-    label: LabelArguments, features: Mapping[str, Any], *, check_depth: bool = True
+    label: LabelArguments,
+    features: Mapping[str, Any],
+    *,
+    check_depth: bool = True,
+    dtype: tf.DType = tf.float32,
 ) -> LabelBatch:
     """Reads a batch's labels. Unknown ones are masked and flagged: see `assert_known`.
 
-    With `check_depth=False`, the caller holds the ids to a depth itself.
+    With `check_depth=False`, the caller holds the ids to a depth itself. `dtype` is that of an
+    identity label's values.
     """
     source, present = densify(features[label.key])
     is_ragged = not isinstance(features[label.key], tf.Tensor)
@@ -63,7 +68,7 @@ def read_labels(
     elif label.encoding == "multi_hot" and source.shape.rank == 1:
         source, present = source[:, None], present[:, None]
 
-    values, counted, valid = interpret(label, source, present, check_depth)
+    values, counted, valid = interpret(label, source, present, check_depth, dtype)
     rank = source.shape.rank
     weights = None if label.mask_key is None else _read_mask(label, features, present, is_ragged)
     if label.encoding == "multi_hot":
@@ -169,7 +174,11 @@ def unknown_label_error(label: LabelArguments, value: Any) -> BridgeError:
 
 
 def interpret(
-    label: LabelArguments, source: tf.Tensor, present: tf.Tensor, check_depth: bool = True
+    label: LabelArguments,
+    source: tf.Tensor,
+    present: tf.Tensor,
+    check_depth: bool = True,
+    dtype: tf.DType = tf.float32,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns the values as numbers, which of them should count, and which are valid labels."""
     if source.dtype == tf.string:
@@ -197,7 +206,7 @@ def interpret(
             valid &= ids < label.depth
         values = ids
     if label.encoding == "identity":
-        values = tf.cast(values, tf.float32)
+        values = tf.cast(values, dtype)
     return values, present & ~ignored, valid
 
 

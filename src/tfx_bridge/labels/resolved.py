@@ -54,6 +54,16 @@ class ResolvedLabelTransform(LabelTransform):
                 names.append(f"{role} #{index}" if role.encode() in taken else role)
         return names
 
+    def id_of(self, name: str) -> int:
+        """Classes with no names go by their ids."""
+        if name.encode() in self.tokens:
+            return self.id_offset + self.tokens.index(name.encode())
+        depth = 2 if self.encoding == "identity" else self.depth or MAX_DEPTH
+        if not self.has_names and name.isdecimal() and int(name) < depth:
+            return int(name)
+        known = self.class_names if self.has_names else self.names_of(range(min(depth, 10)))
+        raise unknown_name(f"The positive_class of label {self.key!r}", name, "classes", known)
+
     @property
     def vocabulary_depth(self) -> int:
         """How many ids the reserved ones, the vocabulary and its buckets take together."""
@@ -119,6 +129,8 @@ def resolve(label: LabelTransform, schema: Any, transform_output: Any) -> Resolv
 
     tokens, counted = read_tokens(label, transform_output) if label.vocabulary else ((), False)
     resolved = ResolvedLabelTransform.of(label, tokens=tokens, frequencies_removed=counted)
+    if label.positive_class is not None:
+        resolved.id_of(label.positive_class)
     if label.vocabulary is None:
         depth = label.encoding != "identity" and not label.depth and schema_depth(schema, label.key)
         if label.is_of_any_item and (depth or 0) > MAX_DEPTH:

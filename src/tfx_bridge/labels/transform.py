@@ -36,6 +36,7 @@ class LabelTransform(LabelArguments):
         class_names: The classes in the order of their ids, in place of a vocabulary.
         prediction: What the model gives: "scores" for each class, "ids" (one id or string a
             position), or "ranked_ids" (a list of ids or strings for each row, best first).
+        positive_class: The class that the Evaluator's yes-or-no metrics are about, whatever its id.
     """
 
     def encode(self, tensor: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from tfx_bridge.errors import BridgeError, positive_integer, unknown_name
 from tfx_bridge.metrics.metric import Direction, Level, Metric, Ratio, part_name, ratio
 from tfx_bridge.metrics.outcomes import Need, Outcomes
+from tfx_bridge.metrics.share import Share
 from tfx_bridge.metrics.sparse_sums import SparseSums
 
 _ID_BITS = 32
@@ -120,7 +121,10 @@ class MacroF1(_ClassTotals):
 
     def compute(self, state: SparseSums) -> float:
         support, predicted, hits = state.compact().values.T
-        return ratio((2 * hits / (support + predicted)).sum(), len(hits))
+        value = ratio((2 * hits / (support + predicted)).sum(), len(hits))
+        # As many rows as would give one share the same variance.
+        size = ratio(len(hits) ** 2, (2 / (support + predicted)).sum())
+        return Share(value, size, is_count=False, is_biased=True)
 
 
 class PerClassReport(_ClassTotals):
@@ -135,7 +139,7 @@ class _OfOneClass(Ratio):
     """`class_name` is a class's name, or its id. It is reported as "class_recall/cat" and so on."""
 
     direction, level = Direction.HIGHER_IS_BETTER, Level.POSITION
-    needs = Need.CLASSES | Need.NAMES
+    needs, is_share = Need.CLASSES | Need.NAMES, True
     measure: ClassVar[str]
     # How much the labels and the predictions of the class weigh in the denominator.
     shares: ClassVar[tuple[float, float]]

@@ -9,12 +9,15 @@ import numpy as np
 from tfx_bridge.errors import BridgeError, positive_integer
 from tfx_bridge.metrics.metric import Direction, Level, Mean, Metric, ratio
 from tfx_bridge.metrics.outcomes import Need, Outcomes
+from tfx_bridge.metrics.share import Share
+from tfx_bridge.metrics.ties import within_top
 
 _HIGHER, _LOWER = Direction.HIGHER_IS_BETTER, Direction.LOWER_IS_BETTER
 
 
 class CategoricalAccuracy(Mean):
     name, direction, needs = "categorical_accuracy", _HIGHER, Need.CORRECT
+    is_share = True
 
     def values(self, outcomes: Outcomes) -> np.ndarray:
         return outcomes.correct
@@ -22,16 +25,17 @@ class CategoricalAccuracy(Mean):
 
 @dataclasses.dataclass(frozen=True)
 class TopKCategoricalAccuracy(Mean):
-    """As in Keras, a label that ties for place `k` is a hit."""
+    """A label that ties for place `k` is a hit in its share of the orders of the tied."""
 
-    name, direction, needs = "top_k_categorical_accuracy", _HIGHER, Need.OUTSCORED_BY
+    name, direction, needs = "top_k_categorical_accuracy", _HIGHER, Need.OUTSCORED_BY | Need.TIED
+    is_share = True
     k: int = 5
 
     def __post_init__(self) -> None:
         positive_integer("k", self.k)
 
     def values(self, outcomes: Outcomes) -> np.ndarray:
-        return outcomes.outscored_by < self.k
+        return within_top(self.k, outcomes.outscored_by, outcomes.tied)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +92,7 @@ class SequenceAccuracy(Metric[np.ndarray]):
         return np.array([row_weights[all_right].sum(), row_weights.sum()])
 
     def compute(self, state: np.ndarray) -> float:
-        return ratio(state[0], state[1])
+        return Share(ratio(state[0], state[1]), state[1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,7 +118,8 @@ class ExpectedCalibrationError(Metric[np.ndarray]):
 
     def compute(self, state: np.ndarray) -> float:
         weight, confidence, correct = state
-        return ratio(np.abs(confidence - correct).sum(), weight.sum())
+        value = ratio(np.abs(confidence - correct).sum(), weight.sum())
+        return Share(value, weight.sum(), is_count=False, absolute_terms=int((weight > 0).sum()))
 
     def bins(self, state: np.ndarray) -> list[dict[str, Any]]:
         """Returns the bins that hold anything, for a reliability diagram."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.metrics.outcomes import Need, Outcomes
+from tfx_bridge.metrics.share import Share
 
 State = TypeVar("State")
 
@@ -79,7 +80,12 @@ class Metric(abc.ABC, Generic[State]):
 
 
 class Ratio(Metric[np.ndarray]):
-    """One sum over another. Its terms are found once for all slices, which makes it the fastest."""
+    """One sum over another. Its terms are found once for all slices, which makes it the fastest.
+
+    With `is_share`, each position's value is from 0 to 1, and small slices get exact intervals.
+    """
+
+    is_share: ClassVar[bool] = False
 
     @abc.abstractmethod
     def terms(self, outcomes: Outcomes, weights: np.ndarray) -> list[np.ndarray]:
@@ -92,7 +98,12 @@ class Ratio(Metric[np.ndarray]):
         return np.array([term.sum() for term in self.terms(outcomes, weights)])
 
     def compute(self, state: np.ndarray) -> float:
-        return ratio(state[0], state[1])
+        value = ratio(state[0], state[1])
+        return (
+            Share(value, state[1], is_count=self.level is Level.POSITION)
+            if self.is_share
+            else value
+        )
 
 
 class Mean(Ratio):

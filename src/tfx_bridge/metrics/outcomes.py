@@ -35,6 +35,10 @@ class Need(enum.Flag):
     TEXT = enum.auto()  # A reference and the generated text; None at a row's later tokens.
     PAIR = enum.auto()  # The label and the id that is predicted, as strings if both are.
     OFFSET = enum.auto()  # How many positions of its row come before it, counted or not.
+    TIED = enum.auto()  # How many other classes score the same as the label.
+    ODDS = (
+        enum.auto()
+    )  # For each class, a number that rises with its probability and never saturates.
     # Not a column, but `Outcomes.class_names`.
     NAMES = enum.auto()
     # Not columns, but what `scores` are held to: being from 0 to 1, and being of rival classes.
@@ -45,7 +49,7 @@ class Need(enum.Flag):
     PROBABILITIES = SCORES | UNIT_RANGE
     DISTRIBUTION = PROBABILITIES | EXCLUSIVE
     # All that takes a label of one class a position.
-    ONE_CLASS = CLASSES | CONFIDENCE | LOSS | UNIFORM_LOSS | OUTSCORED_BY | RANK | PLACES
+    ONE_CLASS = CLASSES | CONFIDENCE | LOSS | UNIFORM_LOSS | OUTSCORED_BY | RANK | PLACES | TIED
 
 
 Columns = dict[Need, np.ndarray]
@@ -105,6 +109,8 @@ class Outcomes:
     text = _Column()
     pair = _Column()
     offset = _Column()
+    tied = _Column()
+    odds = _Column()
 
     def __post_init__(self) -> None:
         for name, default in (("unlabelled", 0), ("row_weight", 1.0)):

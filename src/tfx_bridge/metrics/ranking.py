@@ -1,31 +1,42 @@
 """Metrics of a ranking: of classes by their scores, of a row's documents, or of returned ids."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from tfx_bridge.errors import BridgeError, positive_integer
+from tfx_bridge.metrics import ties
 from tfx_bridge.metrics.by_class import multi_hot
 from tfx_bridge.metrics.metric import Direction, Level, Ratio
 from tfx_bridge.metrics.outcomes import Need, Outcomes
 
 _HIGHER = Direction.HIGHER_IS_BETTER
+_PLACES = Need.PLACES | Need.OUTSCORED_BY | Need.TIED
+
+
+def _worth(of_place: Callable[[np.ndarray], np.ndarray], outcomes: Outcomes) -> np.ndarray:
+    """Applies a function to `places`. Only scores tie, and they have one true item a position."""
+    if not outcomes.tied.any():
+        return of_place(outcomes.places)
+    return ties.mean_worth(of_place, outcomes.outscored_by, outcomes.tied)[:, None]
 
 
 class _Lists(NamedTuple):
-    """Documents, list by list and from the best score down. Ties keep their order.
+    """Documents, list by list and from the best score down.
 
     Attributes:
         owner: Each one's list, as the position at which that list is counted.
         place: Each one's place in its list, from 1.
+        tie: A number that each shares with those that it ties with.
         weights: For each position, the weight of the list that is counted there, or 0.
     """
 
     owner: np.ndarray
     place: np.ndarray
     gain: np.ndarray
-    score: np.ndarray
+    tie: np.ndarray
     weights: np.ndarray
 
     @staticmethod
@@ -46,14 +57,15 @@ class _Lists(NamedTuple):
             )
         order = np.lexsort((-score, owner))
         place = 1 + np.arange(len(owner)) - np.searchsorted(owner, owner)
-        return _Lists(owner, place, gain[order].astype(float), score[order], weights)
+        tie = ties.groups_of(place == 1, score[order])
+        return _Lists(owner, place, gain[order].astype(float), tie, weights)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.owner, values, len(self.weights))
 
 
 class _OfRanking(Ratio):
-    direction, level = _HIGHER, Level.ROW
+    direction, level, is_share = _HIGHER, Level.ROW, True
 
     def needs_for(self, encoding: str) -> Need:
         return self.needs if encoding == "one_hot" else Need.ORDER
@@ -62,26 +74,29 @@ class _OfRanking(Ratio):
 class MeanReciprocalRank(_OfRanking):
     """The mean of 1 / the place of the first true item, which is 0 if there is none."""
 
-    name, needs = "mean_reciprocal_rank", Need.RANK
+    name, needs = "mean_reciprocal_rank", _PLACES
 
     def terms(self, outcomes: Outcomes, weights: np.ndarray) -> list[np.ndarray]:
         if Need.ORDER not in outcomes.columns:
-            return [weights / outcomes.rank, weights]
+            return [
+                weights * np.fmax.reduce(_worth(np.reciprocal, outcomes), axis=1, initial=0),
+                weights,
+            ]
         lists = _Lists.of(outcomes, weights)
-        relevant, first = np.flatnonzero(lists.gain), np.full(len(weights), np.inf)
-        owners, best = np.unique(lists.owner[relevant], return_index=True)
-        first[owners] = lists.place[relevant[best]]
-        if outcomes.order.shape[1] > 1:
-            # In labels that are already one-hot, padding is a row of zeros.
-            return [lists.weights / first, lists.weights * (first < np.inf)]
-        return [lists.weights / first, lists.weights]
+        is_relevant = lists.gain > 0
+        owners, best = np.unique(lists.owner[is_relevant], return_index=True)
+        is_first = np.isin(lists.tie, lists.tie[is_relevant][best])
+        chance = is_first * ties.chance_of_being_first(is_relevant, lists.tie)
+        # In labels that are already one-hot, padding is a row of zeros.
+        counts = outcomes.order.shape[1] == 1 or np.isin(np.arange(len(weights)), owners)
+        return [lists.weights * lists.sums(chance / lists.place), lists.weights * counts]
 
 
 @dataclasses.dataclass(frozen=True)
 class NDCG(_OfRanking):
     """As scikit-learn's: gains are linear, tied scores share them, and a list with none gives 0."""
 
-    name, needs = "ndcg", Need.PLACES
+    name, needs = "ndcg", _PLACES
     top_k: int | None = None
 
     def __post_init__(self) -> None:
@@ -90,16 +105,13 @@ class NDCG(_OfRanking):
     def terms(self, outcomes: Outcomes, weights: np.ndarray) -> list[np.ndarray]:
         if Need.ORDER in outcomes.columns:
             lists = _Lists.of(outcomes, weights)
-            starts = np.ones(len(lists.owner), bool)
-            starts[1:] = (lists.place[1:] == 1) | (lists.score[1:] != lists.score[:-1])
-            tie, discounts = np.cumsum(starts) - 1, self._discounts(lists.place)
-            shared = (np.bincount(tie, lists.gain) / np.bincount(tie))[tie]
+            shared, discounts = ties.shared(lists.gain, lists.tie), self._discounts(lists.place)
             ideal = lists.gain[np.lexsort((-lists.gain, lists.owner))]
             found, best = lists.sums(shared * discounts), lists.sums(ideal * discounts)
             weights = lists.weights
         else:
             is_item = ~np.isnan(outcomes.places)
-            found = np.nansum(self._discounts(outcomes.places), axis=1)
+            found = np.nansum(_worth(self._discounts, outcomes), axis=1)
             best = (self._discounts(np.cumsum(is_item, axis=1).clip(1)) * is_item).sum(axis=1)
         return [weights * found / np.where(best > 0, best, 1), weights]
 
@@ -109,7 +121,8 @@ class NDCG(_OfRanking):
 
 @dataclasses.dataclass(frozen=True)
 class _AtK(Ratio):
-    direction, level, needs = _HIGHER, Level.POSITION, Need.PLACES
+    direction, level, needs = _HIGHER, Level.POSITION, _PLACES
+    is_share = True
     top_k: int
 
     def __post_init__(self) -> None:
@@ -117,8 +130,8 @@ class _AtK(Ratio):
 
     def _counts(self, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
         """Returns each position's true items among the first k, and in all."""
-        places = outcomes.places
-        return (places <= self.top_k).sum(axis=1), (~np.isnan(places)).sum(axis=1)
+        hits = _worth(lambda places: 1.0 * (places <= self.top_k), outcomes)
+        return hits.sum(axis=1), (~np.isnan(outcomes.places)).sum(axis=1)
 
 
 class RecallAtK(_AtK):

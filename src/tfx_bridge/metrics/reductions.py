@@ -19,8 +19,8 @@ _CHUNK_BYTES = 2**20
 _EPSILON = 1e-7  # Keras clips probabilities to this distance from 0 and 1.
 # While the highest logit is this close to 0, exp needs no shift, which spares a pass.
 _SAFE_LOGIT = 60
-COUNTS_TIES = Need.RANK | Need.PLACES
-COUNTS_RIVALS = COUNTS_TIES | Need.OUTSCORED_BY
+GIVES_PLACES = Need.RANK | Need.PLACES
+COUNTS_RIVALS = GIVES_PLACES | Need.OUTSCORED_BY | Need.TIED
 
 
 class Reduced(NamedTuple):
@@ -102,7 +102,9 @@ def _reduce_chunk(
     true = scores[index, labels][:, None]
     if needs & COUNTS_RIVALS:
         columns[Need.OUTSCORED_BY] = _count_in_rows(scores > true)
-    if needs & COUNTS_TIES:
+    if Need.TIED in needs:
+        columns[Need.TIED] = _count_in_rows(scores == true) - 1
+    if needs & GIVES_PLACES:
         tied_before = (scores == true) & (np.arange(scores.shape[1]) < labels[:, None])
         columns[Need.RANK] = 1 + columns[Need.OUTSCORED_BY] + _count_in_rows(tied_before)
     if Need.UNIFORM_LOSS in needs:

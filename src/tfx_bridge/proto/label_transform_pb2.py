@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&tfx_bridge/proto/label_transform.proto\x12\ntfx_bridge\"\xaa\x05\n\x0eLabelTransform\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x35\n\x08\x65ncoding\x18\x02 \x01(\x0e\x32#.tfx_bridge.LabelTransform.Encoding\x12\x12\n\x05\x64\x65pth\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\r\n\x05shape\x18\x04 \x03(\x03\x12\x17\n\nvocabulary\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x11\n\tid_offset\x18\x06 \x01(\x03\x12\x17\n\x0fnum_oov_buckets\x18\x07 \x01(\x03\x12\x16\n\tignore_id\x18\x08 \x01(\x03H\x02\x88\x01\x01\x12\x15\n\x08mask_key\x18\t \x01(\tH\x03\x88\x01\x01\x12\x18\n\x0b\x66rom_logits\x18\n \x01(\x08H\x04\x88\x01\x01\x12\x38\n\non_unknown\x18\x0b \x01(\x0e\x32$.tfx_bridge.LabelTransform.OnUnknown\x12\x14\n\x07raw_key\x18\x0c \x01(\tH\x05\x88\x01\x01\x12\x18\n\x0boutput_name\x18\r \x01(\tH\x06\x88\x01\x01\x12\x13\n\x0b\x63lass_names\x18\x0e \x03(\t\x12\x39\n\nprediction\x18\x0f \x01(\x0e\x32%.tfx_bridge.LabelTransform.Prediction\"4\n\x08\x45ncoding\x12\x0b\n\x07ONE_HOT\x10\x00\x12\r\n\tMULTI_HOT\x10\x01\x12\x0c\n\x08IDENTITY\x10\x02\" \n\tOnUnknown\x12\t\n\x05\x45RROR\x10\x00\x12\x08\n\x04SKIP\x10\x01\"1\n\nPrediction\x12\n\n\x06SCORES\x10\x00\x12\x07\n\x03IDS\x10\x01\x12\x0e\n\nRANKED_IDS\x10\x02\x42\x08\n\x06_depthB\r\n\x0b_vocabularyB\x0c\n\n_ignore_idB\x0b\n\t_mask_keyB\x0e\n\x0c_from_logitsB\n\n\x08_raw_keyB\x0e\n\x0c_output_name\"@\n\x12LabelTransformList\x12*\n\x06labels\x18\x01 \x03(\x0b\x32\x1a.tfx_bridge.LabelTransform\"\x8e\x01\n\x16ResolvedLabelTransform\x12)\n\x05label\x18\x01 \x01(\x0b\x32\x1a.tfx_bridge.LabelTransform\x12\x0e\n\x06tokens\x18\x02 \x03(\x0c\x12\x1c\n\x14\x64\x65pth_is_lower_bound\x18\x03 \x01(\x08\x12\x1b\n\x13\x66requencies_removed\x18\x04 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&tfx_bridge/proto/label_transform.proto\x12\ntfx_bridge\"\xda\x05\n\x0eLabelTransform\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x35\n\x08\x65ncoding\x18\x02 \x01(\x0e\x32#.tfx_bridge.LabelTransform.Encoding\x12\x12\n\x05\x64\x65pth\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\r\n\x05shape\x18\x04 \x03(\x03\x12\x17\n\nvocabulary\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x11\n\tid_offset\x18\x06 \x01(\x03\x12\x17\n\x0fnum_oov_buckets\x18\x07 \x01(\x03\x12\x16\n\tignore_id\x18\x08 \x01(\x03H\x02\x88\x01\x01\x12\x15\n\x08mask_key\x18\t \x01(\tH\x03\x88\x01\x01\x12\x18\n\x0b\x66rom_logits\x18\n \x01(\x08H\x04\x88\x01\x01\x12\x38\n\non_unknown\x18\x0b \x01(\x0e\x32$.tfx_bridge.LabelTransform.OnUnknown\x12\x14\n\x07raw_key\x18\x0c \x01(\tH\x05\x88\x01\x01\x12\x18\n\x0boutput_name\x18\r \x01(\tH\x06\x88\x01\x01\x12\x13\n\x0b\x63lass_names\x18\x0e \x03(\t\x12\x39\n\nprediction\x18\x0f \x01(\x0e\x32%.tfx_bridge.LabelTransform.Prediction\x12\x1b\n\x0epositive_class\x18\x10 \x01(\tH\x07\x88\x01\x01\"4\n\x08\x45ncoding\x12\x0b\n\x07ONE_HOT\x10\x00\x12\r\n\tMULTI_HOT\x10\x01\x12\x0c\n\x08IDENTITY\x10\x02\" \n\tOnUnknown\x12\t\n\x05\x45RROR\x10\x00\x12\x08\n\x04SKIP\x10\x01\"1\n\nPrediction\x12\n\n\x06SCORES\x10\x00\x12\x07\n\x03IDS\x10\x01\x12\x0e\n\nRANKED_IDS\x10\x02\x42\x08\n\x06_depthB\r\n\x0b_vocabularyB\x0c\n\n_ignore_idB\x0b\n\t_mask_keyB\x0e\n\x0c_from_logitsB\n\n\x08_raw_keyB\x0e\n\x0c_output_nameB\x11\n\x0f_positive_class\"@\n\x12LabelTransformList\x12*\n\x06labels\x18\x01 \x03(\x0b\x32\x1a.tfx_bridge.LabelTransform\"\x8e\x01\n\x16ResolvedLabelTransform\x12)\n\x05label\x18\x01 \x01(\x0b\x32\x1a.tfx_bridge.LabelTransform\x12\x0e\n\x06tokens\x18\x02 \x03(\x0c\x12\x1c\n\x14\x64\x65pth_is_lower_bound\x18\x03 \x01(\x08\x12\x1b\n\x13\x66requencies_removed\x18\x04 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,15 +22,15 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tfx_bridge.proto.label_tran
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_LABELTRANSFORM']._serialized_start=55
-  _globals['_LABELTRANSFORM']._serialized_end=737
-  _globals['_LABELTRANSFORM_ENCODING']._serialized_start=504
-  _globals['_LABELTRANSFORM_ENCODING']._serialized_end=556
-  _globals['_LABELTRANSFORM_ONUNKNOWN']._serialized_start=558
-  _globals['_LABELTRANSFORM_ONUNKNOWN']._serialized_end=590
-  _globals['_LABELTRANSFORM_PREDICTION']._serialized_start=592
-  _globals['_LABELTRANSFORM_PREDICTION']._serialized_end=641
-  _globals['_LABELTRANSFORMLIST']._serialized_start=739
-  _globals['_LABELTRANSFORMLIST']._serialized_end=803
-  _globals['_RESOLVEDLABELTRANSFORM']._serialized_start=806
-  _globals['_RESOLVEDLABELTRANSFORM']._serialized_end=948
+  _globals['_LABELTRANSFORM']._serialized_end=785
+  _globals['_LABELTRANSFORM_ENCODING']._serialized_start=533
+  _globals['_LABELTRANSFORM_ENCODING']._serialized_end=585
+  _globals['_LABELTRANSFORM_ONUNKNOWN']._serialized_start=587
+  _globals['_LABELTRANSFORM_ONUNKNOWN']._serialized_end=619
+  _globals['_LABELTRANSFORM_PREDICTION']._serialized_start=621
+  _globals['_LABELTRANSFORM_PREDICTION']._serialized_end=670
+  _globals['_LABELTRANSFORMLIST']._serialized_start=787
+  _globals['_LABELTRANSFORMLIST']._serialized_end=851
+  _globals['_RESOLVEDLABELTRANSFORM']._serialized_start=854
+  _globals['_RESOLVEDLABELTRANSFORM']._serialized_end=996
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class LabelTransform(_message.Message):
-    __slots__ = ("key", "encoding", "depth", "shape", "vocabulary", "id_offset", "num_oov_buckets", "ignore_id", "mask_key", "from_logits", "on_unknown", "raw_key", "output_name", "class_names", "prediction")
+    __slots__ = ("key", "encoding", "depth", "shape", "vocabulary", "id_offset", "num_oov_buckets", "ignore_id", "mask_key", "from_logits", "on_unknown", "raw_key", "output_name", "class_names", "prediction", "positive_class")
     class Encoding(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         ONE_HOT: _ClassVar[LabelTransform.Encoding]
@@ -45,6 +45,7 @@ class LabelTransform(_message.Message):
     OUTPUT_NAME_FIELD_NUMBER: _ClassVar[int]
     CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
+    POSITIVE_CLASS_FIELD_NUMBER: _ClassVar[int]
     key: str
     encoding: LabelTransform.Encoding
     depth: int
@@ -60,7 +61,8 @@ class LabelTransform(_message.Message):
     output_name: str
     class_names: _containers.RepeatedScalarFieldContainer[str]
     prediction: LabelTransform.Prediction
-    def __init__(self, key: _Optional[str] = ..., encoding: _Optional[_Union[LabelTransform.Encoding, str]] = ..., depth: _Optional[int] = ..., shape: _Optional[_Iterable[int]] = ..., vocabulary: _Optional[str] = ..., id_offset: _Optional[int] = ..., num_oov_buckets: _Optional[int] = ..., ignore_id: _Optional[int] = ..., mask_key: _Optional[str] = ..., from_logits: bool = ..., on_unknown: _Optional[_Union[LabelTransform.OnUnknown, str]] = ..., raw_key: _Optional[str] = ..., output_name: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ..., prediction: _Optional[_Union[LabelTransform.Prediction, str]] = ...) -> None: ...
+    positive_class: str
+    def __init__(self, key: _Optional[str] = ..., encoding: _Optional[_Union[LabelTransform.Encoding, str]] = ..., depth: _Optional[int] = ..., shape: _Optional[_Iterable[int]] = ..., vocabulary: _Optional[str] = ..., id_offset: _Optional[int] = ..., num_oov_buckets: _Optional[int] = ..., ignore_id: _Optional[int] = ..., mask_key: _Optional[str] = ..., from_logits: bool = ..., on_unknown: _Optional[_Union[LabelTransform.OnUnknown, str]] = ..., raw_key: _Optional[str] = ..., output_name: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ..., prediction: _Optional[_Union[LabelTransform.Prediction, str]] = ..., positive_class: _Optional[str] = ...) -> None: ...
 
 class LabelTransformList(_message.Message):
     __slots__ = ("labels",)

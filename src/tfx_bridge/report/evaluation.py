@@ -1,5 +1,6 @@
 """`Evaluation`: what an Evaluator wrote, whether ours or the stock one."""
 
+import logging
 from typing import TYPE_CHECKING, Any
 
 from tfx_bridge import storage
@@ -47,7 +48,7 @@ class Evaluation:
         return str(self.content["verdict"]["reason"])
 
     def overall(self) -> dict[str, float]:
-        """Returns the candidate's numbers over all rows, by name. Those by class are left out."""
+        """Returns the candidate's numbers over all rows, by name, such as "recall of cat"."""
         results = Results(self.content)
         return results.numbers(results.overall)
 
@@ -103,6 +104,16 @@ def write_report(evaluation_uri: Any) -> str:
         storage.remove(RESULTS_AS_METRICS.path(folder.uri))
     storage.write(folder.path(layout.REPORT), evaluation.html().encode())
     return folder.path(layout.REPORT)
+
+
+def announce(evaluation_uri: str) -> str:
+    """Writes the report of a run that has just ended, and logs its verdict. Returns the reason."""
+    write_report(evaluation_uri)
+    verdict = RESULTS.read(Folder(evaluation_uri).uri)["verdict"]
+    outcome = {True: "Blessed", False: "Not blessed", None: "No verdict"}[verdict["blessed"]]
+    level = logging.INFO if verdict["blessed"] is None else logging.WARNING
+    logging.getLogger("tfx_bridge.evaluation").log(level, "%s: %s", outcome, verdict["reason"])
+    return str(verdict["reason"])
 
 
 def _read_tfma_output(folder: Folder) -> Json:

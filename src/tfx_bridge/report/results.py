@@ -55,6 +55,7 @@ class Results:
         for label in content["labels"]:
             names = self._class_names[label["model"], label["output"]]
             names.update({row["id"]: name for name, row in (label["per_class"] or {}).items()})
+            names.update({int(at): name for at, name in (label.get("class_names") or {}).items()})
 
     def class_name(self, series: Series) -> str | None:
         if series.class_id is None:
@@ -81,12 +82,11 @@ class Results:
     def numbers(
         self, entries: dict[Series, Json], *, of_baseline: bool = False
     ) -> dict[str, float]:
-        """Returns one slice's numbers by name, without those that are about one class."""
+        """Returns one slice's numbers by name."""
         return {
             self.title(series): value
             for series, entry in entries.items()
             if (series.model == self.baseline) == of_baseline
-            and series.class_id is None
             and (value := number_of(entry)) is not None
         }
 

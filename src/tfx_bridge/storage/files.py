@@ -113,7 +113,11 @@ def rename(source: str, target: str) -> None:
 def remove(path: str) -> None:
     """Removes a file or a whole folder, if it is there."""
     if exists(path):
-        (_gfile(path).rmtree if is_folder(path) else _gfile(path).remove)(path)
+        import tensorflow as tf
+
+        # A store with no real folders does not find those whose last file it has just deleted.
+        with contextlib.suppress(tf.errors.NotFoundError):
+            (_gfile(path).rmtree if is_folder(path) else _gfile(path).remove)(path)
 
 
 def copy_folder(source: str, target: str) -> None:

@@ -69,7 +69,7 @@ def clear_evaluation(uri: str) -> None:
     """Removes a run's results from a folder, and leaves other files alone."""
     names = list(filter(_TFMA_RESULT.fullmatch, names_in(uri)))
     # Files of these names may be the user's own, if no evaluation was ever written here.
-    if names or results_in(uri):
+    if names or results_in(uri) or exists(join(uri, UNAUDITED)):
         names += [each.name for each in results_in(uri)]
         names = [RESULTS.name, REPORT, DETAILS.name, WORST_EXAMPLES.name, *names]
     for name in (*names, UNAUDITED):

@@ -69,6 +69,20 @@ def is_one_set(paths: Sequence[str]) -> bool:
 
 def copy_problem(paths: Sequence[str]) -> str | None:
     """Names two files that hold the same rows, however they are compressed, or returns None."""
+    for first, second in copies_among(paths):
+        return (
+            f"{second} holds the same rows as {name_of(first)}, so they would count twice. Move "
+            "the stray copy out of the folder."
+        )
+    return None
+
+
+def series_of(path: str) -> str:
+    return re.sub(r"\d+", "0", path)
+
+
+def copies_among(paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yields a file, and one with a longer name that holds the same rows."""
     for alike in _collisions(paths, _start):
         start = next(_content(alike[0]), b"")
         if not start:
@@ -76,13 +90,9 @@ def copy_problem(paths: Sequence[str]) -> str | None:
         one_row = len(start) == int.from_bytes(start[:8], "little") + _RECORD_FRAME_BYTES
         for same in _collisions(alike, _digest):
             # Rows may be equal by chance, and so may files of one row in a numbered series.
-            if not one_row or len({re.sub(r"\d+", "0", path) for path in same}) > 1:
-                first, second = sorted(same, key=lambda path: (len(path), path))[:2]
-                return (
-                    f"{second} holds the same rows as {name_of(first)}, so they would count "
-                    "twice. Move the stray copy out of the folder."
-                )
-    return None
+            if not one_row or len(set(map(series_of, same))) > 1:
+                first, *others = sorted(same, key=lambda path: (len(path), path))
+                yield from ((first, other) for other in others)
 
 
 def _numbered_sets(paths: Iterable[str]) -> dict[_Set, dict[str, str]]:

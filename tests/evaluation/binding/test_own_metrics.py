@@ -69,6 +69,7 @@ def test_it_has_a_change_an_interval_and_its_declared_direction_in_the_report(tm
     (row,) = load_metrics(result.uri).query("not is_baseline").itertuples()
     assert (row.value, row.change) == (0.75, 0.25)
     assert row.lower < row.upper
+    assert 0 < row.change_lower < 0.25 < row.change_upper
     page = Path(result.uri, "report.html").read_text()
     assert re.findall(r'class="[^"]*\b(better|worse)\b[^"]*">\s*\+0.2500', page) == ["better"]
 

@@ -1,7 +1,13 @@
-"""Runs our executor and stock's on the same inputs, and compares all that they write."""
+"""Runs our executor and stock's on the same inputs, and compares all that they write.
 
+Left out are the listed differences that any input may meet: the reasons that we give, the slices
+of rows that lack a feature, and a curve such as AUC where there is only one class.
+"""
+
+import base64
 import json
 import math
+import re
 from pathlib import Path
 
 import tensorflow_model_analysis as tfma
@@ -9,6 +15,9 @@ from google.protobuf import json_format
 
 from tests.evaluation.support import evaluate
 from tfx_bridge.compat.evaluator import StockEvaluatorExecutor
+from tfx_bridge.compat.slices import MISSING
+
+_MISSING = base64.b64encode(MISSING.encode()).decode()
 
 
 def assert_like_stock(folder, eval_config, engine="bridge", properties=None, **inputs):
@@ -21,22 +30,23 @@ def assert_like_stock(folder, eval_config, engine="bridge", properties=None, **i
     )
     assert_same_output(ours.uri, stock.uri)
     assert ours.blessed == stock.blessed
-    assert (
-        ours.blessing.mlmd_artifact.custom_properties
-        == stock.blessing.mlmd_artifact.custom_properties
-    )
+    recorded = dict(ours.blessing.mlmd_artifact.custom_properties)
+    assert bool(recorded.pop("reason", None)) == (ours.blessed is not None)
+    assert recorded == dict(stock.blessing.mlmd_artifact.custom_properties)
     return ours
 
 
 def assert_same_output(ours, stock, only=""):
     found, expected = (
-        {k: v for k, v in written(uri).items() if only in k} for uri in (ours, stock)
+        {k: v for k, v in written(uri).items() if only in k and _MISSING not in k}
+        for uri in (ours, stock)
     )
     assert not sorted(found.keys() ^ expected.keys())[:10]
     wrong = {
         name: (found[name], value)
         for name, value in expected.items()
         if not _agree(found[name], value)
+        if not (found[name] == "NaN" and re.search("'name': '(curve_|auc)", name))
     }
     assert not dict(list(wrong.items())[:10])
 
@@ -64,6 +74,7 @@ def written(uri):
     for failed in result.pop("metricValidationsPerSlice", ()):
         for failure in failed.pop("failures"):
             value = failure.pop("metricValue", None)
+            failure.pop("message" if value == {"doubleValue": "NaN"} else "", None)
             _flatten(f"{failed} {failure}", value, fields)
     details = result.pop("validationDetails", {}).get("slicingDetails", ())
     fields["details"] = str(sorted(map(str, details)))

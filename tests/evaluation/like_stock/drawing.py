@@ -12,7 +12,9 @@ from tensorflow_model_analysis.metrics import metric_types
 from tests.evaluation.support import metric
 from tfx_bridge.compat import analysis
 from tfx_bridge.compat.analysis import config_pb2
+from tfx_bridge.evaluation.aggregate.confusion import CURVES
 from tfx_bridge.evaluation.binding import library_classes
+from tfx_bridge.metrics import Direction
 
 ROWS, CLASSES, POSITIONS = 60, 4, 3
 TASKS = ("binary", "soft", "regression", "ids", "one_hot", "multi_label", "sequence", "ranking")
@@ -79,21 +81,29 @@ def pick(random, choices):
 
 
 def columns_of(random, task):
-    """`new` and `old` are two models' scores. Many tie, and many are on the edge of a bucket."""
+    """`new` and `old` are two models' scores. Many are on the edge of a bucket, and many tie.
+
+    None tie within a row or a query, where stock lets their order decide.
+    """
 
     def scores(*shape):
         on_edges = random.choice([0.05, 0.1, 0.25, 0.3, 0.5, 0.7, 0.75, 0.9999], (ROWS, *shape))
-        return np.where(
-            random.random((ROWS, *shape)) < 0.6, on_edges, random.random((ROWS, *shape))
+        on_edges = (
+            np.argsort(random.random((ROWS, *shape))) / 4 + 0.05 if shape[0] > 1 else on_edges
         )
+        # No two others share one of stock's 10,000 buckets.
+        others = (random.permutation(9_000)[: on_edges.size].reshape(on_edges.shape) + 1.5) / 10_000
+        is_on_edge = random.random(on_edges.shape) < (0 if task == "ranking" else 0.6)
+        return np.where(is_on_edge, on_edges, others)
 
     def distributions(*shape):
-        return (1 + random.multinomial(12, np.ones(CLASSES) / CLASSES, (ROWS, *shape))) / 16
+        counts = random.choice([[1, 2, 4, 9], [2, 3, 5, 6], [1, 3, 4, 8]], (ROWS, *shape))
+        return random.permuted(counts, axis=-1) / 16
 
     ids = random.integers(CLASSES, size=(ROWS, POSITIONS))
     label, draw = {
         "binary": (ids[:, 0] % 2, lambda: scores(1)),
-        "soft": (ids[:, 0] / 4, lambda: np.round(scores(1), 1)),
+        "soft": (ids[:, 0] / 4, lambda: np.round(scores(1), 1).clip(0.1, 0.9)),
         "regression": (ids[:, 0] * 2.5, lambda: 8 * scores(1)),
         "ids": (ids[:, 0], distributions),
         "one_hot": (np.eye(CLASSES)[ids[:, 0]], distributions),
@@ -127,7 +137,8 @@ def config_of(random, task, columns, has_baseline, names):
         config.slicing_specs.add(**_SLICES[index])
     for index, name in enumerate(names):
         for _ in range(4):
-            spec = _spec(random, task, name, f"metric_{index}")
+            is_curve = library_classes.ancestry(metric(name)) & CURVES
+            spec = _spec(random, task, name, f"{'curve' if is_curve else 'metric'}_{index}")
             if _stock_is_right(task, spec) and _stock_can(config, spec, columns, has_baseline):
                 config.metrics_specs.append(spec)
                 break
@@ -149,12 +160,29 @@ def _stock_is_right(task, spec):
         return task in ("ids", "sequence") and not is_by_class
     if classes & (library_classes.READ_THE_ORDER | library_classes.READ_A_DISTRIBUTION):
         return task == "one_hot" and not is_by_class
+    arguments = analysis.metric_arguments(config)
+    # We take that for Keras's default, which nobody chose.
+    if library_classes.is_exact_curve(config, spec) and "num_thresholds" in arguments:
+        return False
+    # Stock drops the rows whose label is 0, and pools rival classes.
+    is_pooled = task in ("ids", "one_hot", "sequence") and library_classes.asks_yes_or_no(
+        config, spec
+    )
+    if "Percentage" in config.class_name or (is_pooled and not library_classes.may_pool(config)):
+        return False
+    # Where a slice lacks a class, its averages take that class's AUC for 0, or its recall for NaN.
+    if spec.aggregate.weighted_macro_average and classes & library_classes.READ_PROBABILITIES:
+        return False
     if task == "regression":
         return not classes & library_classes.READ_PROBABILITIES
     has_top_k = spec.binarize.top_k_list.values or spec.aggregate.top_k_list.values
     is_narrowed = {"top_k", "class_id"} & analysis.metric_arguments(config).keys()
     # Stock would mix such a metric's counts up with those of another, or of another class.
     if is_by_class and (is_narrowed or config.class_name.startswith("RelativeCoefficient")):
+        return False
+    if (task == "ranking" and is_narrowed) or (
+        has_top_k and re.search("Error|Entropy", config.class_name)
+    ):
         return False
     if task == "sequence":
         # Stock takes a row's top classes, and their shares, across its positions.
@@ -192,6 +220,7 @@ def _stock_finds_key(spec, arguments):
         spec.HasField("aggregate") or {"top_k", "top_k_list", "class_id"} & arguments.keys()
     )
     others = "Plot|Matri|Flip|Difference|QueryStatistics"
+    is_plain &= not arguments["name"].startswith("curve")
     return is_one_number and is_plain and not re.search(others, spec.metrics[0].class_name)
 
 
@@ -200,8 +229,9 @@ def _add_threshold(random, config):
     if random.random() < 0.4:
         threshold = config.per_slice_thresholds.add(slicing_specs=[pick(random, _SLICES)]).threshold
     threshold.value_threshold.lower_bound.value = pick(random, [-1e9, -1e9, 0.4321])
-    threshold.change_threshold.direction = tfma.MetricDirection.HIGHER_IS_BETTER
-    threshold.change_threshold.absolute.value = pick(random, [-1e9, -0.0123])
+    direction = library_classes.direction_of(config) or Direction.HIGHER_IS_BETTER
+    threshold.change_threshold.direction = getattr(tfma.MetricDirection, direction.name)
+    threshold.change_threshold.absolute.value = direction * pick(random, [-1e9, -0.0123])
 
 
 def _stock_can(config, spec, columns, has_baseline):

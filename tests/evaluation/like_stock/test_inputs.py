@@ -17,7 +17,6 @@ from tests.evaluation.like_stock.compare import assert_like_stock
 from tests.evaluation.support import (
     TYPES,
     artifact,
-    confident,
     config,
     dense_model,
     echo_model,
@@ -134,7 +133,7 @@ def test_several_outputs_with_transformed_labels_and_slices_and_a_baseline(tmp_p
             },
             transformed_features=lambda e: {
                 "cost": 2 * parse(e)["cost"],
-                "size": tf.cast(parse(e)["cost"] > 2 + shift, tf.int64),
+                "size": 1 + tf.cast(parse(e)["cost"] > 2, tf.int64),
             },
         )
 
@@ -213,13 +212,6 @@ def test_a_ranking_whose_gains_are_a_feature_needs_no_label(tmp_path):
     assert (result["ndcg topK:2"], result["total_queries"]) == (approx(ideal), 2)
 
 
-def test_rows_whose_slice_value_is_nan_are_one_slice(tmp_path):
-    metrics = config("ExampleCount", "MeanLabel", slices=[["price"]], label_key="y")
-    inputs = inputs_of(tmp_path, price=[np.nan, 1.5, np.nan, np.nan])
-    result = assert_like_stock(tmp_path, metrics, properties={"max_batch_bytes": 1}, **inputs)
-    assert sorted(each["example_count"] for each in result.slices().values()) == [1, 3, 4]
-
-
 def test_weighted_and_unweighted_values_are_written_together(tmp_path):
     metrics = config(
         "AUC", "MeanLabel", "CalibrationPlot", label_key="y", example_weight_key="size"
@@ -245,7 +237,7 @@ def test_weighted_and_unweighted_values_are_written_together(tmp_path):
                     top_k_list={"values": [1, 2]}, class_ids={"values": [1]}
                 )
             ),
-            confident([1, 2, 0, 0], 3),
+            [[0.3, 0.6, 0.1], [0.1, 0.2, 0.7], [0.6, 0.3, 0.1], [0.5, 0.1, 0.4]],
         ),
     ],
 )

@@ -1,18 +1,15 @@
 """Baselines whose class_names, or whose kind of prediction, differ from the candidate's."""
 
-import types
-
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests.evaluation import support
+from tests.evaluation.gate.cases import with_record
 from tests.evaluation.support import confident, config, metric, no_worse, rows_of
 from tests.evaluation.without_beam import evaluate
 from tfx_bridge import LabelTransform
-from tfx_bridge.bundle.model_record import write_model_record
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.labels import resolve
 
 NEW, OLD = ["cat", "dog", "owl"], ["owl", "cat", "dog"]
 GOLD, GUESS = ["cat", "dog", "owl", "owl"], ["cat", "dog", "dog", "owl"]
@@ -48,15 +45,6 @@ def runs(tmp_path_factory):
     return [run_transform(tmp_path_factory.mktemp("run"), order) for order in (NEW, OLD)]
 
 
-def recorded(model, run, label):
-    resolved = resolve(label, run.output.transformed_metadata.schema, run.output)
-    bundle = types.SimpleNamespace(
-        uri="", transform_graph_uri=run.graph.uri, label_transforms=[resolved]
-    )
-    write_model_record(model.uri, bundle)
-    return model
-
-
 def compare(folder, runs, key, *, side="raw", old=None, baseline=None, label=None, run=1):
     baseline = baseline or support.echo_model(folder / "old", old=[3])
     inputs = {
@@ -64,7 +52,7 @@ def compare(folder, runs, key, *, side="raw", old=None, baseline=None, label=Non
         "model": support.echo_model(folder / "new", new=[3]),
     }
     inputs |= {"transform_graph": runs[0].graph} if side else {}
-    inputs["baseline_model"] = recorded(
+    inputs["baseline_model"] = with_record(
         baseline, runs[run], old or LabelTransform(key, class_names=OLD)
     )
     return evaluate(folder, METRICS, label or LabelTransform(key, class_names=NEW), **inputs)
@@ -97,13 +85,13 @@ def test_a_baseline_may_give_ids_beside_a_candidate_s_scores(tmp_path, runs):
 def test_what_cannot_be_shown_fair_is_refused(tmp_path, runs):
     with pytest.raises(BridgeError, match="numbers the classes as this one does"):
         compare(tmp_path / "a", runs, "listed", run=0)
-    with pytest.raises(BridgeError, match="the id 2, whose class this model was not trained with"):
-        compare(tmp_path / "b", runs, "id", old=LabelTransform("id", class_names=["emu", *OLD[1:]]))
+    with pytest.raises(BridgeError, match="has 'Owl', and the rows have 'owl'"):
+        compare(tmp_path / "b", runs, "id", old=LabelTransform("id", class_names=["Owl", *OLD[1:]]))
 
 
 def test_a_model_s_record_overrides_another_order_and_no_record_is_noted(tmp_path, runs):
     label, inputs = LabelTransform("id", class_names=NEW), {"examples": runs[0].raw}
-    model = recorded(
+    model = with_record(
         support.echo_model(tmp_path / "a", old=[3]), runs[0], LabelTransform("id", class_names=OLD)
     )
     assert evaluate(tmp_path, METRICS, label, model=model, **inputs)["categorical_accuracy"] == 1

@@ -13,6 +13,7 @@ from tfx_bridge.evaluation.aggregate.groups import Groups
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.metrics import Level, Metric, Need, Outcomes, Ratio
 from tfx_bridge.metrics.metric import part_name
+from tfx_bridge.metrics.share import Share
 
 
 def accumulator_for(metric: Metric, needs: Need, key: Any) -> Accumulator:
@@ -29,6 +30,10 @@ def check_one_label_a_row(outcomes: Outcomes) -> None:
         raise BridgeError("Metrics with a query_key need every row's label, but one is left out.")
 
 
+def _as_float(number: Any) -> float:
+    return number if isinstance(number, Share) else float(number)
+
+
 class _MetricAdapter:
     def __init__(self, metric: Metric, needs: Need, key: Any) -> None:
         self.metric, self._needs, self._key = metric, needs, key
@@ -42,10 +47,10 @@ class _MetricAdapter:
         if self.metric.is_number and not isinstance(value, numbers.Real):
             raise BridgeError(f"{type(self.metric).__name__}.compute must return one number.")
         parts = {
-            self._key._replace(name=part_name(self._key.name, name)): float(number)
+            self._key._replace(name=part_name(self._key.name, name)): _as_float(number)
             for name, number in self.metric.parts(state).items()
         }
-        return parts | {self._key: float(value) if self.metric.is_number else value}
+        return parts | {self._key: _as_float(value) if self.metric.is_number else value}
 
 
 class _AnyMetric(_MetricAdapter, CellByCell):
@@ -97,7 +102,13 @@ class _PlainRatio(_MetricAdapter, Sums):
         return super().add(outcomes := self._outcomes(batch), groups.spread(outcomes.counted))
 
     def terms(self, batch: Outcomes) -> list[np.ndarray]:
-        return self.metric.terms(batch, batch.weights(self._key.example_weighted))
+        part, whole = self.metric.terms(batch, batch.weights(self._key.example_weighted))
+        return [part, whole, (part != 0) & (part != whole)]
 
     def values(self, *totals: float) -> Results:
-        return self._computed(np.array(totals))
+        part, whole, neither = totals
+        results = self._computed(np.array([part, whole]))
+        if not neither and type(self.metric).compute is Ratio.compute:
+            # Every position is a hit or a miss, though the metric may not have said so.
+            results[self._key] = Share(results[self._key], whole)
+        return results

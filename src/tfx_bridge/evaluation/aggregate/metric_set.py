@@ -12,6 +12,7 @@ from tfx_bridge.evaluation.aggregate import queries
 from tfx_bridge.evaluation.aggregate.accumulator import Results, Together
 from tfx_bridge.evaluation.aggregate.groups import Groups
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
+from tfx_bridge.examples.hashing import hashes
 
 # One slice's state, by query_key: the examples in each fold, and what the accumulators keep.
 State = dict[str, tuple[np.ndarray, Any]]
@@ -56,9 +57,10 @@ class MetricSet:
 
     make_streams: Callable[[], dict[str, Stream]]
     has_intervals: bool
+    interval_key: str = ""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"make_streams": self.make_streams, "has_intervals": self.has_intervals}
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
 
     @functools.cached_property
     def streams(self) -> dict[str, Stream]:
@@ -73,13 +75,14 @@ class MetricSet:
     ) -> Iterator[tuple[tuple, State]]:
         """Yields each slice's key and state, for the metrics with no query_key."""
         if "" in self.streams:
-            yield from self._add("", batch, draws)
+            yield from self._add("", batch, self._by_key(batch) if self.interval_key else draws)
 
     def of_queries(
         self, query_key: str, pieces: Sequence[queries.Piece]
     ) -> Iterator[tuple[tuple, State]]:
         """Likewise, given all the rows of some queries."""
         for batch, draws in queries.whole_queries(pieces):
+            draws = self._by_key(batch) if self.interval_key else draws
             yield from self._add(query_key, batch, draws if self.has_intervals else None)
 
     def merge(self, first: State, second: State) -> State:
@@ -91,6 +94,11 @@ class MetricSet:
 
     def samples(self, state: State) -> dict[str, Samples]:
         return {key: self.streams[key].samples(*each) for key, each in sorted(state.items())}
+
+    def _by_key(self, batch: ScoredBatch) -> np.ndarray:
+        """Draws for each row, or for each query by the least of its rows'."""
+        draws = hashes(batch.features[self.interval_key].ravel())
+        return draws.reshape(-1, batch.query_rows or 1).min(axis=1)
 
     def _add(
         self, query_key: str, batch: ScoredBatch, draws: np.ndarray | None

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow_model_analysis as tfma
 
-from tfx_bridge.compat import analysis
 from tfx_bridge.compat.combiners import settings_of
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.aggregate.examples import Examples
@@ -65,6 +64,8 @@ class Pairing:
 
     def flat(self, batch: Examples) -> Pairs:
         """As with `flatten=True`: all three are `[examples, scores]`."""
+        if (split := self._split_by_ties(batch)) is not None:
+            return split
         label, prediction, weight = self._selected(batch)
         if label.size != prediction.size and label.shape[-1] == 1:
             label = one_hot(label, prediction)
@@ -77,6 +78,29 @@ class Pairing:
             factors = [self.class_weights.get(index, 0.0) for index in range(weight.shape[1])]
             weight = weight * np.array(factors)
         return Pairs(label, prediction, weight)
+
+    def _split_by_ties(self, batch: Examples) -> Pairs | None:
+        """Gives each score twice, weighed by its chances of being inside `top_k` and outside it."""
+        key, scores = self.sub_key, batch.predictions.get(self.model or batch.model)
+        if not (key and key.top_k and not key.k and self.aggregation_type is None):
+            return None
+        if scores is None or key.top_k >= scores.shape[-1]:
+            return None
+        last = np.partition(scores, -key.top_k, axis=-1)[..., -key.top_k, None]
+        above, level = (
+            (each).sum(axis=-1, keepdims=True) for each in (scores > last, scores == last)
+        )
+        if (above + level == key.top_k).all():
+            return None
+        chance = np.where(scores == last, (key.top_k - above) / level, scores > last)
+        chance = by_example(chance if key.class_id is None else chance[..., key.class_id, None])
+        plain = dataclasses.replace(self, sub_key=key._replace(top_k=None))
+        label, scores, weight = plain.flat(batch)
+        return Pairs(
+            np.hstack([label, label]),
+            np.hstack([scores, np.full(scores.shape, -np.inf)]),
+            np.hstack([weight * chance, weight * (1 - chance)]),
+        )
 
     def _selected(self, batch: Examples) -> Pairs:
         model = batch.model if self.model is None else self.model
@@ -97,7 +121,7 @@ class Pairing:
         key, scores = self.sub_key, prediction.reshape(-1, prediction.shape[-1])
         if prediction.ndim > 3 or (key.k or key.top_k) > scores.shape[1]:
             raise BridgeError(f"{key} does not fit scores of shape {prediction.shape[1:]}.")
-        chosen = analysis.kth(key.k, scores) if key.k else analysis.top_k(key.top_k, scores)
+        chosen = _best_first(scores, key.k or key.top_k)[:, -1 if key.k else 0 :]
         chosen = chosen.reshape(*prediction.shape[:-1], -1)
         highest = np.take_along_axis(prediction, chosen, -1)
         if not key.k and self.aggregation_type is None:
@@ -105,7 +129,16 @@ class Pairing:
             np.put_along_axis(others_ruled_out, chosen, highest, -1)
             return label, others_ruled_out
         label = label if label.shape == prediction.shape else one_hot(label, prediction)
-        return np.take_along_axis(label, chosen, -1), highest
+        # Each place gets the mean label of all the classes that tie for it.
+        levels = (prediction == highest[..., place, None] for place in range(chosen.shape[-1]))
+        return np.stack([label.mean(axis=-1, where=each) for each in levels], axis=-1), highest
+
+
+def _best_first(scores: np.ndarray, count: int) -> np.ndarray:
+    """Returns the columns of each row's `count` highest scores."""
+    columns = np.argpartition(scores, -count, axis=1)[:, -count:]
+    order = np.argsort(np.take_along_axis(scores, columns, axis=1), axis=1)
+    return np.take_along_axis(columns, order[:, ::-1], axis=1)
 
 
 def by_example(array: np.ndarray) -> np.ndarray:

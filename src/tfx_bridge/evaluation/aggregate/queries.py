@@ -66,11 +66,10 @@ def _memberships(
     pieces: Sequence[Piece], query_of: np.ndarray, queries: int
 ) -> tuple[list[tuple], np.ndarray]:
     """Returns the slices' keys, and each distinct slice * queries + query."""
-    # By their text, since a key may hold NaN.
-    known: dict[str, tuple[int, tuple]] = {}
+    known: dict[tuple, int] = {}
     pairs, first = [], 0
     for piece in pieces:
-        ids = [known.setdefault(repr(key), (len(known), key))[0] for key in piece.keys]
+        ids = [known.setdefault(key, len(known)) for key in piece.keys]
         pairs.append(np.array(ids, int)[piece.slices] * queries + query_of[first + piece.members])
         first += len(piece.queries)
-    return [key for _, key in known.values()], np.unique(np.concatenate(pairs))
+    return list(known), np.unique(np.concatenate(pairs))

@@ -7,7 +7,9 @@ from typing import Any
 import tensorflow_model_analysis as tfma
 
 from tfx_bridge.compat import analysis
+from tfx_bridge.compat.slices import is_slice_of
 from tfx_bridge.evaluation.aggregate.accumulator import Results
+from tfx_bridge.evaluation.aggregate.intervals import difference, interval_of
 from tfx_bridge.evaluation.aggregate.metric_set import MetricSet, Samples, Stream, public
 
 # A slice's key, and its samples by query_key.
@@ -19,11 +21,15 @@ _NO_INTERVAL = "There are too few examples for an interval."
 
 @dataclasses.dataclass(frozen=True)
 class SliceResults:
-    """`config` has TFMA's defaults. `exact_keys` are those that get no interval, such as counts."""
+    """`config` has TFMA's defaults. `exact_keys` are those that get no interval, such as counts.
+
+    With `has_plain_rows`, rows are independent and unweighted, and each is one hit or miss.
+    """
 
     config: Any
     metrics: MetricSet
     exact_keys: Collection[Any]
+    has_plain_rows: bool
 
     def is_subtracted_from(self, sliced: Sampled) -> bool:
         """Whether a slice is the baseline of some cross slice."""
@@ -62,7 +68,7 @@ class SliceResults:
             values = self._with_changes(samples.whole)
             if samples.without:
                 others = list(map(self._with_changes, samples.without.values()))
-                values |= dict(self._intervals(values, others))
+                values |= dict(self._intervals(values, others, samples.size))
             elif self.metrics.has_intervals:
                 values[tfma.metrics.MetricKey(analysis.ERROR)] = _NO_INTERVAL
             for computation in self.metrics.streams[query_key].after_intervals:
@@ -76,17 +82,23 @@ class SliceResults:
             if key.model_name != baseline and not key.is_diff and analysis.is_numeric(value):
                 old = values.get(key.make_baseline_key(baseline))
                 if old is not None:
-                    changes[key.make_diff_key()] = value - old
+                    changes[key.make_diff_key()] = difference(value, old)
         return values | changes
 
-    def _intervals(self, values: Results, others: list[Results]) -> Iterator[tuple[Any, Any]]:
-        """The grouped jackknife. It is centred on the value, so the interval always holds that."""
+    def _intervals(
+        self, values: Results, others: list[Results], rows: int
+    ) -> Iterator[tuple[Any, Any]]:
         for key, value in public(values).items():
             has_all = all(key in each for each in others)
-            if has_all and analysis.is_numeric(value) and key not in self.exact_keys:
-                _, spread = analysis.mean_and_std([each[key] for each in others], ddof=0)
-                freedom = len(others) - 1
-                yield key, analysis.WithInterval(value, spread * freedom**0.5, freedom, value)
+            if not has_all or not analysis.is_numeric(value) or key in self.exact_keys:
+                continue
+            sides = None
+            if key.is_diff and (baseline := self._baseline):
+                new, old = key._replace(is_diff=False), key.make_baseline_key(baseline)
+                sides = [each.get(new) for each in others], [each.get(old) for each in others]
+            left_out = [each[key] for each in others]
+            found = interval_of(value, left_out, rows, are_plain=self.has_plain_rows, sides=sides)
+            yield key, value if found is None else found
 
     @property
     def _baseline(self) -> str | None:
@@ -96,9 +108,9 @@ class SliceResults:
 def _crossed(base: Samples, other: Samples, stream: Stream) -> Samples:
     """The same fold is left out of both, since slices can share rows."""
 
-    def difference(first: Results, second: Results) -> Results:
+    def differences(first: Results, second: Results) -> Results:
         values = {
-            key: first[key] - value
+            key: difference(first[key], value)
             for key, value in public(second).items()
             if key in first and not isinstance(key, _NOT_METRICS) and analysis.is_numeric(value)
         }
@@ -108,11 +120,11 @@ def _crossed(base: Samples, other: Samples, stream: Stream) -> Samples:
 
     folds = sorted({*base.without, *other.without}) if base.without and other.without else []
     without = {
-        fold: difference(base.without.get(fold, base.whole), other.without.get(fold, other.whole))
+        fold: differences(base.without.get(fold, base.whole), other.without.get(fold, other.whole))
         for fold in folds
     }
-    return Samples(min(base.size, other.size), difference(base.whole, other.whole), without)
+    return Samples(min(base.size, other.size), differences(base.whole, other.whole), without)
 
 
 def _matches(key: tuple, specs: Iterable[Any]) -> bool:
-    return any(tfma.slicer.SingleSliceSpec(spec=spec).is_slice_applicable(key) for spec in specs)
+    return any(is_slice_of(key, spec) for spec in specs)

@@ -8,9 +8,11 @@ import numpy as np
 import tensorflow_model_analysis as tfma
 
 from tfx_bridge.compat import analysis
+from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.aggregate.examples import Examples
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.evaluation.scoring.slicing import split_by
+from tfx_bridge.evaluation.scoring.targets import narrowed
 from tfx_bridge.metrics import Need, Outcomes
 from tfx_bridge.metrics.by_class import multi_hot
 
@@ -31,6 +33,30 @@ class Rows:
 
 
 @dataclasses.dataclass(frozen=True)
+class OneAgainstRest:
+    """Which class is the yes. Of two it is the second, unless `positive` says otherwise.
+
+    With more, all are pooled, unless there is a `refused` metric to name in the error.
+    """
+
+    positive: int | None
+    refused: str | None
+
+    def columns(self, width: int) -> slice:
+        positive = 1 if self.positive is None and width == 2 else self.positive
+        if positive is not None:
+            return slice(positive, positive + 1)
+        if self.refused:
+            raise BridgeError(
+                f"{self.refused} is for a yes-or-no question, and the label has {width} classes. "
+                "Pooled, it would reward a model for knowing only how common each class is. Give "
+                "its MetricsSpec binarize { class_ids { values: [1] } } or aggregate, or give the "
+                "label a positive_class."
+            )
+        return slice(None)
+
+
+@dataclasses.dataclass(frozen=True)
 class View:
     """With no `rows`, each counted position is an example.
 
@@ -39,6 +65,9 @@ class View:
         label_ids, predicted_ids: For one class a position, it gives ids in place of one-hot labels,
             and in place of scores.
         needs_one_position: The metric may take whole rows, so no row may have several positions.
+        one_against_rest: It asks a yes-or-no question, and the label has rival classes.
+        keeps_float32: A user's code gets probabilities in the type of the logits.
+        centre: Taken from both sides, so that sums of squares keep their digits.
     """
 
     column: Need
@@ -51,6 +80,9 @@ class View:
     has_label: bool = True
     rows: Rows | None = None
     needs_one_position: bool = False
+    one_against_rest: OneAgainstRest | None = None
+    keeps_float32: bool = False
+    centre: float = 0.0
 
     def of(self, batch: ScoredBatch) -> Iterator[tuple[np.ndarray | None, Examples]]:
         """Yields examples, with how many of them each row has, or with None for queries."""
@@ -108,7 +140,15 @@ class View:
             label = self._label(outcomes)
         if self.predicted_ids and outcomes.label.ndim == 1:
             scores = {name: each.argmax(axis=1)[:, None] for name, each in scores.items()}
-        weights = outcomes.weights(self.is_weighted).astype(np.float32)[:, None]
+        if self.one_against_rest:
+            chosen = self.one_against_rest.columns(label.shape[1])
+            label, scores = label[:, chosen], {n: each[:, chosen] for n, each in scores.items()}
+        if self.centre or label.dtype == np.float64:
+            label, *shifted = (each - np.array([self.centre]) for each in (label, *scores.values()))
+            scores = dict(zip(scores, shifted, strict=True))
+        elif self.keeps_float32:
+            scores = {name: each.astype(np.float32, copy=False) for name, each in scores.items()}
+        weights = narrowed(outcomes.weights(self.is_weighted))[:, None]
         return Examples(self.model, self.output, label, scores, weights, has_label=self.has_label)
 
     def _label(self, outcomes: Outcomes) -> np.ndarray:
@@ -117,7 +157,9 @@ class View:
             return label.astype(self.label_dtype or label.dtype, copy=False)
         if label.ndim == 1 and self.label_ids:
             return label[:, None].astype(np.int64)
-        return multi_hot(label[:, None] if label.ndim == 1 else label, outcomes.scores.shape[1])
+        return multi_hot(
+            label[:, None] if label.ndim == 1 else label, outcomes.columns[self.column].shape[1]
+        )
 
 
 def _by_row(positions: Examples, outcomes: Outcomes, rows: Rows) -> Examples:

@@ -9,22 +9,28 @@ from typing import Any
 from tfx_bridge.compat import analysis
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.evaluation.aggregate import confusion
 from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, Results, Together
 from tfx_bridge.evaluation.aggregate.library_metrics import LibraryMetrics
 from tfx_bridge.evaluation.aggregate.metric_adapters import accumulator_for
 from tfx_bridge.evaluation.aggregate.metric_set import Stream
 from tfx_bridge.evaluation.aggregate.views import View
-from tfx_bridge.evaluation.binding import catalog, library_metrics, own_metrics
+from tfx_bridge.evaluation.binding import catalog, library_classes, library_metrics, own_metrics
 from tfx_bridge.evaluation.binding.binding import Binding, SampledHead, one_metric
 from tfx_bridge.evaluation.binding.compiled_metrics import CompiledBinding, CompiledMetrics
 from tfx_bridge.evaluation.binding.library_metrics import LibraryBinding
 from tfx_bridge.evaluation.binding.own_metrics import OwnBinding
-from tfx_bridge.metrics import ExampleCount, ratio
+from tfx_bridge.metrics import Direction, ExampleCount, Need, ratio
 
 
 @dataclasses.dataclass(frozen=True)
 class OutputAverage(Binding):
     """The mean of a metric over outputs, by its spec's `output_weights`. It has one key."""
+
+    averaged: Binding
+
+    def direction_of(self, key: Any) -> Direction:
+        return self.averaged.direction_of(key)
 
     def result(self, results: Results) -> Results:
         """It has no value in a slice where one of the outputs has none."""
@@ -51,7 +57,9 @@ def outputs_of(spec: Any, known: Sequence[str]) -> Sequence[str]:
 def bind_metrics(config: Any, heads: Mapping[str, SampledHead]) -> list[Binding]:
     """`heads` are by output name, which is "" for one that has none."""
     specs = [*single_metrics(config), *_skipped_labels(config, heads)]
-    names = collections.Counter(library_metrics.name_of(spec.metrics[0]) for spec in specs)
+    by_name = collections.defaultdict(list)
+    for spec in specs:
+        by_name[library_metrics.name_of(spec.metrics[0]) or spec.metrics[0].class_name].append(spec)
     bindings: list[Binding] = []
     for spec in specs:
         first = len(bindings)
@@ -67,8 +75,9 @@ def bind_metrics(config: Any, heads: Mapping[str, SampledHead]) -> list[Binding]
             if found := own_metrics.class_for(spec, head.label):
                 bindings += own_metrics.bind(found, named, output, head, config)
             else:
-                is_shared = names[library_metrics.name_of(spec.metrics[0])] > 1
-                bindings += library_metrics.bind(named, output, head, config, shares_name=is_shared)
+                name = library_metrics.name_of(spec.metrics[0]) or spec.metrics[0].class_name
+                others = [each for each in by_name[name] if each is not spec]
+                bindings += library_metrics.bind(named, output, head, config, others)
         bindings += _output_averages(spec, bindings[first:])
     _check_names_are_distinct(bindings)
     return bindings
@@ -94,8 +103,8 @@ def _stream(bindings: Sequence[Binding], config: Any) -> Stream:
         elif isinstance(each, LibraryBinding):
             for spec in _by_average(each.for_tfma):
                 group = each.view, spec.aggregate.SerializeToString(deterministic=True)
-                computations = analysis.metric_computations([spec], config)
-                groups[group] += [(each.spec.metrics[0].class_name, c) for c in computations]
+                name = each.spec.metrics[0].class_name
+                groups[group] += [(name, c) for c in _computations(each, spec, config)]
     libraries = [LibraryMetrics(view, computations) for (view, _), computations in groups.items()]
     return Stream(
         Together(dict(enumerate([*accumulators, *libraries]))),
@@ -103,6 +112,14 @@ def _stream(bindings: Sequence[Binding], config: Any) -> Stream:
         [computation for each in libraries for computation in each.across_slices],
         [computation for each in libraries for computation in each.after_intervals],
     )
+
+
+def _computations(binding: LibraryBinding, spec: Any, config: Any) -> list[Any]:
+    computations, metric = analysis.metric_computations([spec], config), binding.spec.metrics[0]
+    if not library_classes.runs_users_code(metric):
+        classes, is_exact = library_classes.ancestry(metric), binding.view.column is Need.ODDS
+        computations = confusion.mended(computations, classes, is_exact=is_exact)
+    return [confusion.renamed(each, binding.renamed) for each in computations]
 
 
 def _by_average(spec: Any) -> list[Any]:
@@ -136,7 +153,9 @@ def _output_averages(spec: Any, bindings: Sequence[Binding]) -> list[OutputAvera
         min(spec.output_weights, default=None),
     )
     return [
-        OutputAverage(plain, each.name, [key._replace(output_name="")], {}, each.meaning, False)
+        OutputAverage(
+            plain, each.name, [key._replace(output_name="")], {}, each.meaning, False, each
+        )
         for each in bindings
         for key in each.number_keys
         if key.output_name == first
@@ -148,7 +167,9 @@ def _check_names_are_distinct(bindings: Sequence[Binding]) -> None:
     meanings: dict[Any, Any] = {}
     for each in bindings:
         for key in each.keys:
-            if meanings.setdefault(key, each.meaning) != each.meaning:
+            is_average = key.aggregation_type and isinstance(each, LibraryBinding)
+            meaning = each.meaning, each.spec.aggregate.class_weights if is_average else {}
+            if meanings.setdefault(key, meaning) != meaning:
                 raise BridgeError(
                     f"Two different metrics are both named {key.name!r}. Give each its own name, "
                     """as in config='{"name": "top_3", "k": 3}'."""

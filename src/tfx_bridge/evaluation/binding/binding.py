@@ -5,11 +5,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import tensorflow as tf
+
 from tfx_bridge.compat.analysis import metric_arguments
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.targets import Targets
 from tfx_bridge.labels import ResolvedLabelTransform
-from tfx_bridge.metrics import Need
+from tfx_bridge.metrics import Direction, Need
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +23,7 @@ class SampledHead:
     targets: Targets
     is_inferred: bool
     has_integer_label: bool
-    output_rank: int | None
+    output: tf.TensorSpec
 
     @property
     def label(self) -> ResolvedLabelTransform:
@@ -29,8 +32,20 @@ class SampledHead:
     @property
     def is_sequence(self) -> bool:
         """Whether a row may have several positions."""
-        may_grow = self.targets.is_ragged and (self.output_rank or 0) > 2
+        may_grow = self.targets.is_ragged and (self.output.shape.rank or 0) > 2
         return may_grow or math.prod(self.targets.shape) > 1
+
+    @property
+    def has_rival_classes(self) -> bool:
+        return self.label.encoding == "one_hot" or self.targets.are_one_hot
+
+    @property
+    def centre(self) -> float:
+        """The labels' mean, if they lie far from 0 for their spread."""
+        values = self.targets.values[self.targets.mask != 0].astype(float)
+        values = self.head.scaling.undo(values) if self.head.scaling else values
+        is_far = values.size and abs(values.mean()) > 100 * values.std()
+        return float(np.round(values.mean())) if is_far else 0.0
 
     @property
     def has_one_value(self) -> bool:
@@ -58,6 +73,14 @@ class Binding:
     @property
     def says_logits(self) -> bool:
         return bool(metric_arguments(self.spec.metrics[0]).get("from_logits"))
+
+    def direction_of(self, key: Any) -> Direction:
+        return Direction.NEITHER
+
+    @property
+    def why_nan(self) -> str:
+        """A sentence for the verdict, where the metric is NaN."""
+        return "It is undefined there, as a share of nothing is."
 
     @property
     def number_keys(self) -> Sequence[Any]:

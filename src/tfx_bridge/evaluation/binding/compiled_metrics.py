@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,14 +12,14 @@ import tensorflow as tf
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.compat.models import Compiled
 from tfx_bridge.evaluation.aggregate.accumulator import CellByCell, Results
-from tfx_bridge.evaluation.aggregate.combiners.keras import reset, variables_of
+from tfx_bridge.evaluation.aggregate.combiners.keras import reset, value_of, variables_of
 from tfx_bridge.evaluation.aggregate.library_metrics import explained
 from tfx_bridge.evaluation.aggregate.pairing import Pairing
 from tfx_bridge.evaluation.aggregate.views import View
 from tfx_bridge.evaluation.binding import library_classes, library_metrics
 from tfx_bridge.evaluation.binding.binding import Binding, SampledHead
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
-from tfx_bridge.metrics import Need
+from tfx_bridge.metrics import Direction, Need
 
 _Variables = list[list[np.ndarray]]
 
@@ -29,6 +30,13 @@ class CompiledBinding(Binding):
 
     load: Callable[[], Any]
     views: Mapping[str, View]
+
+    def direction_of(self, key: Any) -> Direction:
+        """Only their names are known."""
+        if re.search(r"(^|_)(loss|crossentropy|error|r?mse|mae)(_\d+)?$", key.name):
+            return Direction.LOWER_IS_BETTER
+        is_score = re.search(r"(^|_)(accuracy|auc|precision|recall)(_\d+)?$", key.name)
+        return Direction.HIGHER_IS_BETTER if is_score else Direction.NEITHER
 
 
 def bind(model: str, compiled: Compiled, heads: Mapping[str, SampledHead]) -> CompiledBinding:
@@ -75,7 +83,7 @@ class CompiledMetrics(CellByCell):
         metrics = self._reset_metrics()
         for metric, variables in zip(metrics, state or (), strict=False):
             metric.set_weights(variables)
-        results = (metric.result().numpy() for metric in metrics)
+        results = (value_of(metric, metric.result()) for metric in metrics)
         return dict(zip(self._binding.keys, results, strict=True))
 
     def _update(self, by_output: Sequence[Any]) -> None:

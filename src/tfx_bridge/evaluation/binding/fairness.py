@@ -11,6 +11,7 @@ from tfx_bridge.compat.combiners import binary_confusion_matrices
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.binding import catalog
 from tfx_bridge.metrics import ratio
+from tfx_bridge.metrics.share import Share
 
 _CLASS_NAME = "FairnessIndicators"
 _DEFAULTS: dict[str, Any] = {
@@ -119,6 +120,6 @@ def _computations(
             sum(getattr(values[matrices_key], cell)[0] for cell in cells.split())
             for cells in _RATES[rate]
         )
-        return {key: ratio(counted, counted + others)}
+        return {key: Share(ratio(counted, counted + others), counted + others)}
 
     return [*matrices, tfma.metrics.DerivedMetricComputation([key], result)]

@@ -59,7 +59,10 @@ def build(config: Any) -> Any:
         # It subtracts sums of squares, which in float32 leaves nothing of labels far from 0.
         # Only Keras 2's computes in float64 when asked to.
         metric_class, arguments = stock_metric_class("R2Score"), {**arguments, "dtype": "float64"}
+    is_metric = "Metric" in library_classes.ancestry(config) and not catalog.is_users(config)
     if library_classes.keras_version(metric_class) == 3:
+        if is_metric and config.class_name.endswith("Error"):
+            arguments["dtype"] = "float64"  # It would round its inputs to its own type.
         return metric_class(**arguments)
     return metric_class.from_config({"name": name_of(config), **arguments})
 
@@ -75,7 +78,8 @@ def _accumulator(key: Any, config: Any, pairing: Pairing, built: Any) -> Accumul
         # Its own reduction would depend on the batches.
         return KerasMean(key, built.call, pairing, is_sum=built.reduction == "sum")
     if not is_users and tf_keras.metrics.MeanMetricWrapper in type(built).__bases__:
-        return KerasMean(key, function_of_mean(built), pairing, built.dtype)
+        is_share = type(built).__name__.endswith("Accuracy")
+        return KerasMean(key, function_of_mean(built), pairing, built.dtype, is_share=is_share)
     if type(built) is tf_keras.metrics.RootMeanSquaredError:
         return KerasMean(key, lambda y, p: (p - y) ** 2, pairing, built.dtype, is_root=True)
     # Keras 2's own merge_state adds the variables, and Keras 3 has none.

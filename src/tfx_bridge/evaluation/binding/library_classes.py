@@ -4,14 +4,17 @@ A user's class has what the library classes that it inherits from have. Its own 
 """
 
 import importlib
+import inspect
+import re
 from typing import Any
 
 import numpy as np
 
 from tfx_bridge.compat import analysis
 from tfx_bridge.compat.analysis import metric_arguments
+from tfx_bridge.evaluation.aggregate.confusion import CURVES
 from tfx_bridge.evaluation.binding import catalog
-from tfx_bridge.metrics import Need
+from tfx_bridge.metrics import Direction, Need
 
 _LIBRARIES = ("keras", "tf_keras", "tensorflow_model_analysis", "tfx_bridge")
 _ROOTS = {"Metric", "Loss"}
@@ -51,6 +54,31 @@ READ_NO_LABEL = _FLIPS | {
     "SymmetricPredictionDifference",
 }
 IOU = "_IoUBase"
+_YES_OR_NO = POOL_CLASSES | {
+    *("Calibration", "CalibrationPlot"),
+    *("CoefficientOfDiscrimination", "RelativeCoefficientOfDiscrimination"),
+}
+# Pooled over rival classes, these are micro averages that no true negative flatters, or pictures.
+_MAY_POOL = {
+    *("Precision", "Recall", "F1Score", "TruePositives", "FalsePositives", "FalseNegatives"),
+    *("ConfusionMatrixAtThresholds", "ConfusionMatrixPlot", "CalibrationPlot"),
+}
+SUM_SQUARES = {"R2Score", "SquaredPearsonCorrelation"}
+# TFMA's default, and Keras's, which `specs_from_metrics` writes out with every other argument.
+_TFMA_THRESHOLDS, _KERAS_THRESHOLDS = 10_000, 200
+_HIGHER_IS_BETTER = {
+    *(CURVES | READ_THE_ORDER | {IOU, "Accuracy", "BinaryAccuracy", "BalancedAccuracy", "NDCG"}),
+    *("Precision", "Recall", "Specificity", "NegativePredictiveValue", "F1Score", "FBetaScore"),
+    *("TruePositives", "TrueNegatives", "ThreatScore", "MatthewsCorrelationCoefficient"),
+    *("FowlkesMallowsIndex", "Informedness", "Markedness", "PositiveLikelihoodRatio"),
+    *("DiagnosticOddsRatio", "R2Score", "SquaredPearsonCorrelation", "PearsonCorrelation"),
+    *("CoefficientOfDiscrimination", "RelativeCoefficientOfDiscrimination", "CosineSimilarity"),
+    *("true_positive_rate", "true_negative_rate"),
+}
+_LOWER_IS_BETTER = re.compile(
+    r"Loss|Error|[Ee]ntropy|Hinge|Poisson|Divergence|FallOut|MissRate|MinLabelPosition"
+    r"|NegativeLikelihood|False(Positives|Negatives|Discovery|Omission)|^false_"
+)
 # The arguments by which TFMA's ranking metrics name a feature to read in place of the label.
 FEATURE_ARGUMENTS = ("gain_key", "label_key")
 
@@ -63,12 +91,29 @@ def class_of(config: Any) -> type:
             named = getattr(importlib.import_module(config.module), config.class_name, None)
         except ImportError:
             return object
-        is_keras_3 = isinstance(named, type) and keras_version(named) == 3
-        is_tfmas = analysis.registered_metric_class(config.class_name)
-        found = (
-            named if catalog.is_users(config) or is_keras_3 or (named and not is_tfmas) else found
-        )
+        found = named if catalog.is_users(config) or (named and not _has_twin(config)) else found
     return found if isinstance(found, type) else object
+
+
+def _has_twin(config: Any) -> bool:
+    """Whether TFMA has a class of this name that gives what the Keras 2 one would, and faster."""
+    twin = analysis.registered_metric_class(config.class_name)
+    is_keras_3 = config.module.partition(".")[0] == "keras"
+    if twin is None or is_keras_3 or config.class_name == "F1Score":
+        return False
+    return metric_arguments(config).keys() <= inspect.signature(twin).parameters.keys()
+
+
+def is_exact_curve(config: Any, spec: Any) -> bool:
+    """Whether it is one of TFMA's curves, and nobody has chosen its thresholds."""
+    arguments = metric_arguments(config)
+    is_written_out = {"name"} < arguments.keys() & {"name", "summation_method", "class_id"}
+    defaults = (None, _TFMA_THRESHOLDS, *([_KERAS_THRESHOLDS] if is_written_out else []))
+    is_unset = arguments.get("num_thresholds") in defaults and not arguments.get("thresholds")
+    is_tfmas = not (runs_users_code(config) or keras_version(class_of(config)))
+    is_top = spec.binarize.top_k_list.values or spec.aggregate.top_k_list.values
+    is_unset = is_unset and not (is_top or arguments.get("top_k"))
+    return bool(is_unset and is_tfmas and ancestry(config) & CURVES)
 
 
 def keras_version(metric_class: type) -> int | None:
@@ -91,6 +136,17 @@ def runs_users_code(config: Any) -> bool:
 def is_known(config: Any) -> bool:
     """Whether it reads as a library's class does: single positions, with labels of a known form."""
     return not runs_users_code(config) or bool(ancestry(config) - _GENERIC)
+
+
+def direction_of(config: Any) -> Direction:
+    """A user's class may have turned its parent's value round, so it must say: `direction`."""
+    if runs_users_code(config):
+        declared = getattr(class_of(config), "direction", None)
+        return declared if isinstance(declared, Direction) else Direction.NEITHER
+    names = ancestry(config) | {str(metric_arguments(config).get("rate"))}
+    if any(map(_LOWER_IS_BETTER.search, names)):
+        return Direction.LOWER_IS_BETTER
+    return Direction.HIGHER_IS_BETTER if names & _HIGHER_IS_BETTER else Direction.NEITHER
 
 
 def reads_scores(config: Any) -> bool:
@@ -149,10 +205,16 @@ def cuts_logits(config: Any) -> bool:
     return bool(is_negative and ancestry(config) & POOL_CLASSES)
 
 
-def pools_classes(config: Any, spec: Any) -> bool:
+def asks_yes_or_no(config: Any, spec: Any) -> bool:
+    """Whether it takes each score for a question of its own, and is not told which class."""
     arguments = metric_arguments(config)
-    is_narrowed = any(arguments.get(name) is not None for name in ("class_id", "top_k"))
-    return bool(ancestry(config) & POOL_CLASSES) and not (is_narrowed or is_by_class(spec))
+    is_narrowed = arguments.get("class_id") is not None or arguments.get("top_k")
+    is_settled = is_narrowed or arguments.get("multi_label") or is_by_class(spec) or spec.query_key
+    return bool(ancestry(config) & _YES_OR_NO) and not (is_settled or runs_users_code(config))
+
+
+def may_pool(config: Any) -> bool:
+    return bool(ancestry(config) & _MAY_POOL)
 
 
 def is_by_class(spec: Any) -> bool:

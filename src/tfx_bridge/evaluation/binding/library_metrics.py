@@ -3,20 +3,23 @@
 import dataclasses
 import inspect
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import tensorflow as tf
 import tensorflow_model_analysis as tfma
 
 from tfx_bridge.compat import analysis
 from tfx_bridge.errors import BridgeError, unknown_name
-from tfx_bridge.evaluation.aggregate.views import Rows, View
+from tfx_bridge.evaluation.aggregate.confusion import CURVES
+from tfx_bridge.evaluation.aggregate.views import OneAgainstRest, Rows, View
 from tfx_bridge.evaluation.binding import catalog, keras_metrics, library_classes, own_metrics
 from tfx_bridge.evaluation.binding.binding import Binding, SampledHead, one_metric
 from tfx_bridge.evaluation.scoring.heads import NO_LABEL
-from tfx_bridge.metrics import Level, Need
+from tfx_bridge.metrics import Direction, Level, Need
 
 _LEVELS = {"position": Level.POSITION, "row": Level.ROW}
+_COLUMNS = (Need.PAIR, Need.ODDS, Need.LOGITS, Need.ORDER, Need.SCORES)
 _DECLARATIONS = ("level", "sparse_y_true")
 _WHERE = "on its class, or in its MetricConfig's config"
 
@@ -27,6 +30,21 @@ class LibraryBinding(Binding):
 
     view: View
     for_tfma: Any
+    renamed: Mapping[Any, Any]  # Its keys that differ from TFMA's, by those.
+
+    def direction_of(self, key: Any) -> Direction:
+        return library_classes.direction_of(self.spec.metrics[0])
+
+    @property
+    def why_nan(self) -> str:
+        if library_classes.ancestry(self.spec.metrics[0]) & CURVES:
+            reason = (
+                "It is undefined where there is only one class: only positives, or only negatives."
+            )
+            if keras_metrics.is_keras(self.spec.metrics[0]):
+                reason += " Or Keras's thresholds lump the scores together: leave module out."
+            return reason
+        return super().why_nan
 
     @property
     def number_keys(self) -> Sequence[Any]:
@@ -43,18 +61,26 @@ def name_of(config: Any) -> str | None:
 
 
 def bind(
-    spec: Any, output: str, head: SampledHead, eval_config: Any, *, shares_name: bool
+    spec: Any, output: str, head: SampledHead, eval_config: Any, namesakes: Sequence[Any]
 ) -> list[LibraryBinding]:
+    """`namesakes` are the other specs whose metric has the same name."""
     given = spec.metrics[0]
+    if given.class_name == "RelativeCoefficientOfDiscrimination" and spec.HasField("binarize"):
+        raise BridgeError(f"TFMA's {given.class_name} ignores binarize. Leave one of them out.")
     config = _without_declarations(given)
     instance = _instance(config)
-    needs, is_keras = _needs_of(config, head), keras_metrics.is_keras(config)
+    needs, is_keras = _needs_of(config, spec, head), keras_metrics.is_keras(config)
     view = _view(given, instance, needs, head, is_by_query=bool(spec.query_key))
+    view = _adjusted(view, spec, head)
     name = keras_metrics.name_of(config) if is_keras else instance.name
-    meaning = config.class_name, instance.get_config(), spec.aggregate.weighted_macro_average
+    meaning = config.class_name, instance.get_config()
+    # TFMA gives both kinds of macro average one key.
+    has_macro = any(each.aggregate.macro_average for each in namesakes)
+    weighted = analysis.AggregationType(weighted_macro_average=True)
+    marked = weighted if has_macro and spec.aggregate.weighted_macro_average else None
     is_exact = not getattr(instance, "compute_confidence_interval", True)
     if is_keras:
-        config = keras_metrics.adapted(config, shares_name=shares_name)
+        config = keras_metrics.adapted(config, shares_name=bool(namesakes))
 
     bindings = []
     for model in spec.model_names:
@@ -65,12 +91,26 @@ def bind(
             alone.example_weights.weighted = is_weighted
             alone.example_weights.unweighted = not is_weighted
             keys = _keys(alone, eval_config, str(name or given.class_name))
+            renamed = {
+                key: key._replace(aggregation_type=marked)
+                for key in keys
+                if marked and key.aggregation_type
+            }
+            keys = [renamed.get(key, key) for key in keys]
             own_view = dataclasses.replace(
                 view, model=model, output=output, is_weighted=is_weighted
             )
             bindings.append(
                 LibraryBinding(
-                    spec, name, keys, {head.head.name: needs}, meaning, is_exact, own_view, alone
+                    spec,
+                    name,
+                    keys,
+                    {head.head.name: needs},
+                    meaning,
+                    is_exact,
+                    own_view,
+                    alone,
+                    renamed,
                 )
             )
     return bindings
@@ -87,7 +127,23 @@ def stock_view(head: SampledHead) -> View:
     )
 
 
-def _needs_of(config: Any, head: SampledHead) -> Need:
+def _adjusted(view: View, spec: Any, head: SampledHead) -> View:
+    config = spec.metrics[0]
+    is_users = library_classes.runs_users_code(config)
+    if head.has_rival_classes and library_classes.asks_yes_or_no(config, spec):
+        refused = None if library_classes.may_pool(config) else config.class_name
+        return dataclasses.replace(
+            view, one_against_rest=OneAgainstRest(head.head.positive, refused)
+        )
+    if library_classes.ancestry(config) & library_classes.SUM_SQUARES and not is_users:
+        return dataclasses.replace(
+            view, centre=head.centre if head.label.encoding == "identity" else 0
+        )
+    is_converted = view.column is Need.SCORES and head.output.dtype == tf.float32
+    return dataclasses.replace(view, keeps_float32=is_users and is_converted)
+
+
+def _needs_of(config: Any, spec: Any, head: SampledHead) -> Need:
     label, is_users = head.label, library_classes.runs_users_code(config)
     takes_ids = library_classes.ancestry(config) & library_classes.TAKE_IDS
     if takes_ids and label.encoding != "one_hot" and label.prediction == "scores":
@@ -101,6 +157,9 @@ def _needs_of(config: Any, head: SampledHead) -> Need:
         if not (reads_ids and label.prediction == "ids") or library_classes.reads_scores(config):
             raise own_metrics.unfit(config.class_name, needs, label)
         needs = Need.PAIR
+    elif library_classes.is_exact_curve(config, spec):
+        # Only rival classes must be made into probabilities before they can be ranked.
+        needs = Need.ODDS | (Need.PROBABILITIES if head.has_rival_classes else Need.NOTHING)
     elif head.is_inferred:
         needs = library_classes.inferred_needs_of(config, label.encoding)
     elif label.from_logits and library_classes.cuts_logits(config) and Need.LOGITS not in needs:
@@ -116,7 +175,7 @@ def _view(config: Any, instance: Any, needs: Need, head: SampledHead, *, is_by_q
     is_known = library_classes.is_known(config)
     if takes_ids is None and is_known:
         takes_ids = bool(classes & library_classes.TAKE_IDS)
-    column = next(c for c in (Need.PAIR, Need.LOGITS, Need.ORDER, Need.SCORES) if c in needs)
+    column = next(c for c in _COLUMNS if c in needs)
 
     if head.is_inferred and level is None and library_classes.runs_users_code(config):
         view = stock_view(head)

@@ -14,7 +14,7 @@ from tfx_bridge.evaluation.binding import catalog, library_classes
 from tfx_bridge.evaluation.binding.binding import Binding, SampledHead
 from tfx_bridge.evaluation.scoring.predictions import GIVES
 from tfx_bridge.labels import LabelTransform
-from tfx_bridge.metrics import Level, Metric, Need, ranking
+from tfx_bridge.metrics import Direction, Level, Metric, Need, ranking
 
 # Stock's names for what a model's ids can give, though stock needs scores for most.
 _FOR_IDS: dict[tuple[str, str], type[Metric]] = {
@@ -40,6 +40,9 @@ class OwnBinding(Binding):
     @property
     def metric(self) -> Metric:
         return self.meaning.build()
+
+    def direction_of(self, key: Any) -> Direction:
+        return self.metric.direction
 
     @property
     def number_keys(self) -> Sequence[Any]:
@@ -145,9 +148,11 @@ def _needs_of(metric: Metric, spec: Any, head: SampledHead) -> Need:
             f"{class_name} needs one class a position, but label {label.key!r} is multi_hot. "
             "Use MacroF1, PerClassReport, Precision, Recall or AUC."
         )
+    if type(metric) is metrics.TopKCategoricalAccuracy and label.encoding == "identity":
+        return needs | Need.EXCLUSIVE
     is_binary = label.encoding == "identity" and head.has_one_value
     # A binary label is no list, and its class is ranked against the other.
-    return Need.RANK if type(metric) is metrics.MeanReciprocalRank and is_binary else needs
+    return metric.needs if type(metric) is metrics.MeanReciprocalRank and is_binary else needs
 
 
 def _encoding(label: LabelTransform) -> str:
@@ -162,7 +167,11 @@ def _is_left_to_library(found: type[Metric], spec: Any, label: LabelTransform) -
         return label.prediction == "scores"
     is_summed = analysis.metric_arguments(spec.metrics[0]).get("reduction") == "sum"
     is_plain = not (library_classes.is_by_class(spec) or spec.query_key or is_summed)
-    return found in catalog.STOCK_CATEGORICAL and not (is_plain and _encoding(label) == "one_hot")
+    # Keras's top-k takes a tie for a hit, so it gets no labels that are already one-hot either.
+    is_top_k = found is metrics.TopKCategoricalAccuracy and label.encoding == "identity"
+    is_sparse = spec.metrics[0].class_name.startswith("Sparse")
+    fits = _encoding(label) == "one_hot" or (is_top_k and not is_sparse)
+    return found in catalog.STOCK_CATEGORICAL and not (is_plain and fits)
 
 
 def _as_marked(average: Any) -> Any:

@@ -1,5 +1,6 @@
 """Finds the keys that each threshold of a config is for. One that meets no metric is refused."""
 
+import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -43,6 +44,8 @@ def thresholds_in(
     for key, (rule, scope) in keyed:
         for each in _split(key, rule, scope) if key.model_name != baseline else ():
             found += [] if each in found else [each]
+    if baseline is not None:
+        _check_directions(found, bindings)
     return found
 
 
@@ -52,6 +55,26 @@ def scopes_in(metrics_specs: Sequence[Any]) -> Iterator[Any]:
         scoped = [each for metric in spec.metrics for each in _on_metric(metric)]
         scoped += [each for _, each in _by_name(spec)]
         yield from (scope for rule, scope in scoped if scope is not None and rule.ByteSize())
+
+
+def _check_directions(thresholds: Sequence[Threshold], bindings: Sequence[Binding]) -> None:
+    """A limit on how much better a model may get is no gate, unless there is also the opposite."""
+    directions = collections.defaultdict(set)
+    for each in thresholds:
+        if each.key.is_diff and not isinstance(each.scope, config_pb2.CrossSlicingSpec):
+            name = config_pb2.MetricDirection.Name(each.rule.change_threshold.direction)
+            directions[each.key._replace(is_diff=False)].add(name)
+    for key, names in directions.items():
+        owners = (b for b in bindings if key in b.keys or _is_own_part(key.name, b))
+        if (right := next(owners).direction_of(key)) and right.name not in names:
+            raise BridgeError(
+                f"The change threshold on {key.name!r} says {min(names)}, so a worse model would "
+                f"pass it. Set its direction to {right.name}, or add a second one that has it."
+            )
+
+
+def _is_own_part(name: str, binding: Binding) -> bool:
+    return isinstance(binding, OwnBinding) and is_part_of(name, binding.name)
 
 
 def _on_metric(metric: Any) -> Iterator[Scoped]:
@@ -102,9 +125,7 @@ def _keys_named(name: str, spec: Any, bindings: Sequence[Binding]) -> list[Any]:
     """A name may also be that of a part of a `Metric`, such as "entity_f1/recall"."""
     named = [(each, key) for each in bindings for key in each.number_keys if key.name == name]
     named = named or [
-        (each, each.keys[0]._replace(name=name))
-        for each in bindings
-        if isinstance(each, OwnBinding) and is_part_of(name, each.name)
+        (each, each.keys[0]._replace(name=name)) for each in bindings if _is_own_part(name, each)
     ]
     if not named:
         raise _unknown(name, bindings)

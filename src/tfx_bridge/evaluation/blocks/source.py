@@ -1,5 +1,6 @@
 """`BlockSource`: parses records, and applies a transform graph or a model's own functions."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Collection, Mapping, Sequence
@@ -116,6 +117,22 @@ class BlockSource:
             {name: _spec_of(tensor) for name, tensor in sample.computed_first.items()}
         )
 
+    def without_missing(self) -> "BlockSource":
+        """Returns a source that makes what it can of rows that lack some required feature."""
+        schema, lacking = copy.deepcopy(self.schema), dict(self._missing).keys() - self.seen.keys()
+        for feature in [each for each in schema.feature if each.name in lacking]:
+            schema.feature.remove(feature)
+        return dataclasses.replace(self, schema=schema)
+
+    @property
+    def _missing(self) -> set[TypedName]:
+        required = {
+            (name, spec.dtype.name)
+            for name, spec in self.specs.items()
+            if isinstance(spec, tf.io.FixedLenFeature) and spec.default_value is None
+        }
+        return required - {(name, feature.dtype) for name, feature in self.seen.items()}
+
     def check_examples_fit(self, whose: str) -> None:
         plain = {each.name for each in self.schema.feature} if self.schema else set()
         for name in sorted(
@@ -125,13 +142,7 @@ class BlockSource:
                 f"The examples have {name!r} as a feature list, but {whose} describes a plain "
                 "feature. Pass the examples that it was made from."
             )
-        required = {
-            (name, spec.dtype.name)
-            for name, spec in self.specs.items()
-            if isinstance(spec, tf.io.FixedLenFeature) and spec.default_value is None
-        }
-        missing = required - {(name, feature.dtype) for name, feature in self.seen.items()}
-        if missing:
+        if missing := self._missing:
             raise BridgeError(
                 f"The examples lack {describe(missing)}, which {whose} requires. They have "
                 f"{describe((name, feature.dtype) for name, feature in self.seen.items())}. Pass "

@@ -10,7 +10,7 @@ class Charts(Collector):
     def state_of(self, batch: ScoredBatch) -> ByReading:
         return {
             (model.name, head.name): {
-                type(each): each.chart() for each in results_of(batch, model, head, self.models[0])
+                type(each): each.chart() for each in results_of(batch, model, head)
             }
             for model in self.models
             for head in model.heads

@@ -28,17 +28,7 @@ def merged(first: ByReading, second: ByReading) -> ByReading:
     }
 
 
-def _positive_id(head: Head, candidate: Head) -> int | None:
-    """Of two classes, the candidate's second is the positive one, whatever the baseline's ids."""
-    if head.label.encoding != "one_hot" or head.width != 2 or candidate.width != 2:
-        return None
-    names, wanted = head.label.names_of([0, 1]), candidate.label.names_of([1])[0]
-    return names.index(wanted) if wanted in names else None
-
-
-def results_of(
-    batch: ScoredBatch, model: EvaluatedModel, head: Head, candidate: EvaluatedModel
-) -> Iterator[RowResults]:
+def results_of(batch: ScoredBatch, model: EvaluatedModel, head: Head) -> Iterator[RowResults]:
     if isinstance(head.prediction, Unpaired):
         return
     outcomes = batch.head(model.name, head.name)
@@ -61,14 +51,15 @@ def results_of(
             _as_mask(label, scores.shape[1]) if head.label.encoding == "multi_hot" else label,
             scores,
             logits=columns.get(Need.LOGITS) if prediction.meaning == "logits" else None,
-            must_be_shares=Need.UNIT_RANGE in prediction.needs,
+            must_be_shares=bool(prediction.needs & (Need.UNIT_RANGE | Need.ODDS)),
             names=names,
         )
     elif Need.PREDICTED in columns:
         label, given = columns[Need.ACTUAL], columns[Need.PREDICTED]
         if head.has_confidence(batch.evidence[model.name, head.name]):
-            positive = _positive_id(head, next(h for h in candidate.heads if h.name == head.name))
-            second = None if positive is None else (positive, columns[Need.SCORES][:, positive])
+            has_two = Need.SCORES in columns and columns[Need.SCORES].shape[1] == 2
+            has_two &= head.label.encoding == "one_hot"
+            second = (1, columns[Need.SCORES][:, 1]) if has_two else None
             yield row_results.ClassProbabilities(
                 counted, label, given, names, columns[Need.LOSS], second
             )

@@ -146,10 +146,8 @@ class WorstExamples(Collector):
         state: ByReading = {}
         for model in (model for model in self.models if model is not baseline):
             for index, head in enumerate(model.heads):
-                own = list(results_of(batch, model, head, model))
-                theirs = (
-                    results_of(batch, baseline, baseline.heads[index], model) if baseline else ()
-                )
+                own = list(results_of(batch, model, head))
+                theirs = results_of(batch, baseline, baseline.heads[index]) if baseline else ()
                 old = {type(each): each for each in theirs}
                 kept = state[model.name, head.name] = {}
                 # Two models are held to one measure, if they have any in common.

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -31,6 +32,10 @@ _PARSERS = {
         ),
     ),
 }
+_PARSES_RECORDS = re.compile("Parse.*Example|DecodeProto|PyFunc")
+_READS_TEXT = re.compile(
+    "^String|Regex|Unicode|^Decode|Substr|LookupTableFind|Tokenize|Fingerprint"
+)
 _LOOKUPS = ("ResourceGather", "GatherV2")
 # An axis of unknown size is taken to have one step for each of this many bytes in a record.
 _BYTES_A_STEP = 4
@@ -42,6 +47,7 @@ class Ending(enum.Enum):
 
     PROBABILITIES = enum.auto()  # A softmax or a sigmoid.
     LINEAR = enum.auto()
+    NO_LOGIT = enum.auto()  # A logarithm or a tanh, which a sigmoid would not undo.
     UNKNOWN = enum.auto()
 
 
@@ -53,6 +59,7 @@ class Parsing:
     required: frozenset[TypedName]
     applies_transform: bool
     lists: frozenset[TypedName] = frozenset()
+    reads_plain_text: bool = False  # It parses no record, and does something else with strings.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +104,8 @@ def read_graph(function: Any) -> GraphFacts:
         frozenset(feature for feature, required, _ in features if required),
         any(name.startswith(_TRANSFORM_FUNCTION) for name in reached),
         frozenset(feature for feature, _, is_list in features if is_list),
+        any(_reads_text(node) for node, _ in every_node)
+        and not any(_PARSES_RECORDS.search(node.op) for node, _ in every_node),
     )
     outputs = tf.nest.pack_sequence_as(function.structured_outputs, function.outputs, True)
     endings = {
@@ -141,6 +150,13 @@ def _parsed_features(node: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[Type
             yield (key.decode(), tf.as_dtype(dtype).name), required, position > 4
 
 
+def _reads_text(node: Any) -> bool:
+    compares = (
+        node.op in ("Equal", "NotEqual") and attribute(node, "T").type == tf.string.as_datatype_enum
+    )
+    return compares or bool(_READS_TEXT.search(node.op))
+
+
 def _by_name(nodes: Any) -> dict[str, Any]:
     return {node.name: node for node in nodes}
 
@@ -165,6 +181,8 @@ def _ending(
         return inputs[index]()
     if node.op in ("Softmax", "Sigmoid"):
         return Ending.PROBABILITIES
+    if node.op in ("Log", "Tanh"):
+        return Ending.NO_LOGIT
     adds_bias = node.op in ("Add", "AddV2") and inputs[0]() is Ending.LINEAR
     return Ending.LINEAR if adds_bias or node.op in _LINEAR else Ending.UNKNOWN
 

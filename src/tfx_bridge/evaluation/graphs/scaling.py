@@ -25,6 +25,11 @@ class Scaling:
     def undo(self, scaled: np.ndarray) -> np.ndarray:
         return (scaled.astype(float) - self.offset) / self.slope
 
+    def after(self, other: "Scaling") -> "Scaling":
+        """Returns the scaling from the units of `other` to these."""
+        slope = self.slope / other.slope
+        return Scaling(slope, self.offset - other.offset * slope)
+
 
 def find_scaling(label: LabelTransform, graph: TransformGraph | None) -> Scaling:
     """Runs the graph on chosen raw values, and fits a line to what it gives."""

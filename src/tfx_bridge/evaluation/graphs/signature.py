@@ -13,6 +13,7 @@ from tfx_bridge.compat.models import keras_function
 from tfx_bridge.errors import BridgeError, brief_message, unknown_name
 from tfx_bridge.evaluation.graphs.facts import Footprint, GraphFacts, Parsing, read_graph
 from tfx_bridge.evaluation.graphs.per_process import PerProcess
+from tfx_bridge.evaluation.job import MissingFeature
 from tfx_bridge.labels.lists import densify
 
 # Among the functions of a Keras 2 model: the model itself, which TFMA prefers to a signature.
@@ -119,12 +120,15 @@ class Signature:
         is_a_feature = name in self.model.input_features or (
             self.feature_for(name, features) and not self.parsing.features
         )
-        return name if spec.dtype == tf.string and not is_a_feature else None
+        takes_records = name == "examples" or not self.parsing.reads_plain_text
+        return name if spec.dtype == tf.string and takes_records and not is_a_feature else None
 
     def fit_input(self, name: str, feature: Any) -> tf.Tensor:
         """Gives a feature the dtype and the shape of the input `name`, or refuses it."""
         spec, (tensor, present) = self.input_specs[name], densify(feature)
         what = f"Input {name!r} of signature {self.name!r}"
+        if spec.dtype.is_floating and spec.shape.rank and not isinstance(feature, tf.Tensor):
+            tensor, present = _with_nan(tensor, present, spec, what)
         lengths: Any = [tensor.shape[1:].num_elements()]
         if not isinstance(feature, tf.Tensor):
             lengths = np.unique(np.asarray(present).reshape(len(tensor), lengths[0]).sum(axis=1))
@@ -140,7 +144,7 @@ class Signature:
             found = " or ".join(map(str, sorted({lengths[0], lengths[-1]})))
             raise BridgeError(
                 f"{what} takes rows of shape {spec.shape[1:]}, but its feature has {found} values "
-                "in a row. Nothing is filled in for a model: give every row its values, for "
+                "in a row. Only a missing float is filled in: give every row its values, for "
                 "instance in Transform, or use a signature that parses the examples itself."
             )
         return tensor if tensor.dtype == spec.dtype else _cast(tensor, spec.dtype, what)
@@ -182,15 +186,20 @@ class Signature:
             raise unknown_name(f"The feature for input {name!r}", given, "features", features)
         what = f"An input of signature {self.name!r}"
         error = unknown_name(what, name, "features that could feed it", features)
-        raise BridgeError(f'{error} To name its feature, pass input_features={{"{name}": ...}}.')
+        fix = f'To name its feature, pass input_features={{"{name}": ...}}.'
+        raise MissingFeature(f"{error} {fix}", repr(name))
 
     def _call(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
         try:
             return self._run(inputs)
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, TypeError) as error:
-            raise BridgeError(
+            message = (
                 f"Signature {self.name!r} of {self.model.path} failed on these examples: "
                 f"{brief_message(error)} Check that they are the kind it was exported for."
+            )
+            lacking = re.search(r"Feature: (.+?) \(data type: \w+\) is required", message)
+            raise (
+                MissingFeature(message, repr(lacking[1])) if lacking else BridgeError(message)
             ) from None
 
     def _run(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
@@ -199,6 +208,23 @@ class Signature:
     @property
     def function(self) -> Any:
         return self.model.functions[self.name]
+
+
+def _with_nan(
+    tensor: tf.Tensor, present: tf.Tensor, spec: tf.TensorSpec, what: str
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """A row that lacks the feature altogether gets NaN, which is how a forest is told so."""
+    size, is_absent = (
+        spec.shape[1:].num_elements(),
+        ~np.asarray(present).any(axis=-1, keepdims=True),
+    )
+    if tensor.shape.rank != 2 or not size or not is_absent.any():
+        return tensor, present
+    if is_absent.all():
+        return tf.fill([len(tensor), size], tf.constant(np.nan, spec.dtype)), tf.ones(
+            [len(tensor), size], tf.bool
+        )
+    return tf.where(is_absent, np.nan, _cast(tensor, spec.dtype, what)), present | is_absent
 
 
 def _cast(tensor: tf.Tensor, dtype: tf.DType, what: str) -> tf.Tensor:

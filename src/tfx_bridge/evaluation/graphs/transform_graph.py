@@ -112,6 +112,11 @@ class TransformGraph:
             return False
         return self.traces[name] == tracing.untouched_trace(name, self._raw_type_specs[name])
 
+    def passes_through(self, name: str) -> bool:
+        """Whether it is some raw feature, under any name."""
+        raw = (tracing.untouched_trace(*each) for each in self._raw_type_specs.items())
+        return self.traces[name] in raw
+
     @functools.cached_property
     def _function(self) -> Any:
         layer = self._layer.get()

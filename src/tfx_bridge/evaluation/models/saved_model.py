@@ -13,6 +13,7 @@ from tfx_bridge.evaluation.blocks.source import BlockSource, describe
 from tfx_bridge.evaluation.graphs.facts import Ending, Footprint
 from tfx_bridge.evaluation.graphs.signature import Signature
 from tfx_bridge.evaluation.graphs.transform_graph import typed_names
+from tfx_bridge.evaluation.job import MissingFeature
 from tfx_bridge.evaluation.models.last_layer.deferred import Deferred
 from tfx_bridge.evaluation.models.model import Model, Output, as_output
 from tfx_bridge.examples.example_format import ExampleFormat, FeatureValues, TypedName
@@ -114,7 +115,9 @@ def fed_signature(signature: Signature, source: BlockSource, sample: Block) -> S
     if source.graph and not source.is_raw:
         lacking |= missing & typed_names(source.graph.raw_schema)
     if lacking:
-        raise _wrong_examples(signature, source, f"reads {describe(lacking)}, which they lack")
+        error = _wrong_examples(signature, source, f"reads {describe(lacking)}, which they lack")
+        is_other_side = missing == parsing.features and source.graph and not source.is_raw
+        raise error if is_other_side else MissingFeature(str(error), describe(lacking))
     _check_not_transformed_twice(
         signature, source, [name for name, _ in parsing.features - missing]
     )

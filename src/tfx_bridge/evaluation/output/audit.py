@@ -3,17 +3,23 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.binding.own_metrics import OwnBinding
 from tfx_bridge.evaluation.collectors.counts import EVIDENCE, FOUND_CLASSES
+from tfx_bridge.evaluation.collectors.label_fit import LABEL_FIT
 from tfx_bridge.evaluation.graphs.facts import Ending
 from tfx_bridge.evaluation.job import Job
+from tfx_bridge.evaluation.output import baseline_fit
+from tfx_bridge.evaluation.output.baseline_fit import Fit
 from tfx_bridge.evaluation.output.on_beam import ROWS_READ
-from tfx_bridge.evaluation.plan import class_names
+from tfx_bridge.evaluation.plan import class_names, example_files
 from tfx_bridge.evaluation.plan.plan import Plan
 from tfx_bridge.evaluation.scoring.heads import NO_LABEL, Head
 from tfx_bridge.evaluation.scoring.predictions import NEUTRAL, Ids
 from tfx_bridge.evaluation.scoring.predictions.evidence import Evidence
+from tfx_bridge.evaluation.scoring.predictions.probabilities import Probabilities
 from tfx_bridge.evaluation.scoring.predictions.regression import Regression
 from tfx_bridge.metrics import Need
 from tfx_bridge.metrics.metric import part_name
@@ -47,6 +53,7 @@ def audited(plan: Plan, details: Json) -> Json:
     if not details["labels"]:
         raise BridgeError("No row was scored. Check the examples, and any custom_extractors.")
     job, rows, notes = plan.job, details.pop(ROWS_READ, details["rows"]), list(plan.notes)
+    fits = {(model, head): Fit(np.array(sums)) for model, head, sums in details.pop(LABEL_FIT)}
     planned = (head for model in plan.scorer.models for head in model.heads)
     heads = [
         _Scored(head, Evidence(fields.pop(EVIDENCE)), fields.pop(FOUND_CLASSES), fields)
@@ -54,8 +61,9 @@ def audited(plan: Plan, details: Json) -> Json:
     ]
     for scored in heads:
         notes += _account(scored, rows, plan)
-        notes += _check_meaning(scored, job, is_compared=len(plan.scorer.models) > 1)
+        notes += _check_meaning(scored, job)
         notes += _check_ids(scored) if isinstance(scored.head.prediction, Ids) else ()
+        scored.fields["class_names"] = _named_classes(scored, plan)
     candidates = [each for each in heads if not each.fields["is_baseline"]]
     for head, _, found, _ in candidates:
         if not class_names.are_all_known(head):
@@ -70,7 +78,8 @@ def audited(plan: Plan, details: Json) -> Json:
                 f"{rows:,}. They are not the rows that Transform read."
             )
     for candidate, baseline in zip(candidates, heads[len(candidates) :], strict=False):
-        notes += _check_comparison(candidate, baseline)
+        _check_comparison(candidate, baseline)
+        _check_assumed_meaning(candidate, baseline, fits, plan)
     return details | {
         "engine": "bridge",
         "rows": rows,
@@ -92,6 +101,15 @@ def _declared(plan: Plan, candidates: Sequence[_Scored]) -> Json:
                 facts = {"direction": int(metric.direction), "is_count": metric.is_count}
                 declared.setdefault(key.output_name, {}).update(dict.fromkeys(names, facts))
     return declared
+
+
+def _named_classes(scored: _Scored, plan: Plan) -> dict[str, str]:
+    """The names of the classes that some metric's key has the id of."""
+    keys = (key for binding in plan.bindings for key in binding.keys if key.sub_key)
+    ids = sorted({key.sub_key.class_id for key in keys} - {None})
+    label = scored.head.prediction.label
+    is_named = label.has_names and label.encoding != "identity"
+    return dict(zip(map(str, ids), label.names_of(ids), strict=True)) if is_named else {}
 
 
 def _account(scored: _Scored, rows_read: int, plan: Plan) -> Iterator[str]:
@@ -143,14 +161,21 @@ def _check_ids(scored: _Scored) -> Iterator[str]:
         )
 
 
-def _check_meaning(scored: _Scored, job: Job, *, is_compared: bool) -> Iterator[str]:
+def _check_meaning(scored: _Scored, job: Job) -> Iterator[str]:
     label, prediction = scored.head.label, scored.head.prediction
     is_in_range = Evidence.OUTSIDE_UNIT_RANGE not in scored.seen
     # Zeros, as an untrained model gives, are no probabilities of rival classes.
     is_blank = label.encoding == "one_hot" and scored.seen & _SHARES == Evidence.NOT_A_DISTRIBUTION
     are_distributions = scored.seen & _SHARES == Evidence.FRACTION
     is_as_proposed = label.from_logits and prediction.ending is not Ending.PROBABILITIES
-    if is_as_proposed and scored.gives_logits == are_distributions:
+    is_independent = isinstance(prediction, Probabilities) and not prediction.is_exclusive(
+        scored.head.width or 1
+    )
+    if (
+        is_as_proposed
+        and not (is_independent and is_in_range)
+        and scored.gives_logits == are_distributions
+    ):
         raise BridgeError(
             f"{scored.whose} look like probabilities in some rows, and not in others. Export the "
             "model so that it ends in its last layer; if it gives probabilities, leave "
@@ -172,14 +197,12 @@ def _check_meaning(scored: _Scored, job: Job, *, is_compared: bool) -> Iterator[
     elif scored.gives_logits and prediction.ending is Ending.UNKNOWN and _values_matter(scored):
         problem = f"{scored.whose} are all from 0 to 1, and may be probabilities rather than logits"
         is_in_range &= not is_blank
-        if is_in_range and (is_compared or not job.labels):
+        if is_in_range:
             raise BridgeError(
                 f"{problem}. Export it so that it ends in its linear layer, a sigmoid or a "
                 "softmax; or, if these are probabilities, leave from_logits unset."
             )
-        if is_in_range:
-            yield f"{problem}. They were taken as logits, as from_logits says."
-        elif scored.fields["is_baseline"]:
+        if scored.fields["is_baseline"]:
             yield f"{scored.whose} are not probabilities, and were taken as logits."
     elif job.labels and _are_unclear(scored) and not is_in_range:
         yield (
@@ -188,7 +211,7 @@ def _check_meaning(scored: _Scored, job: Job, *, is_compared: bool) -> Iterator[
         )
 
 
-def _check_comparison(candidate: _Scored, baseline: _Scored) -> Iterator[str]:
+def _check_comparison(candidate: _Scored, baseline: _Scored) -> None:
     pair, key = (candidate, baseline), candidate.head.label.key
     others = [s for s in pair if not s.gives_logits and Evidence.OUTSIDE_UNIT_RANGE in s.seen]
     needs = candidate.head.prediction.needs
@@ -200,10 +223,38 @@ def _check_comparison(candidate: _Scored, baseline: _Scored) -> Iterator[str]:
             "the model that gives them. For a regression, set from_logits=False."
         )
     if (own := candidate.fields["counted"]) != (other := baseline.fields["counted"]):
-        yield (
+        raise BridgeError(
             f"{own:,} positions of label {key!r} count for the candidate and {other:,} for the "
-            "baseline, since each is scored on the labels that it knows."
+            "baseline, since their outputs have different numbers of classes. Declare the shape "
+            "of each output, or pass a schema that does."
         )
+
+
+def _check_assumed_meaning(
+    candidate: _Scored, baseline: _Scored, fits: dict[tuple[str, str], Fit], plan: Plan
+) -> None:
+    """For a baseline that does not say what its classes or its units are."""
+    head, (own, other), files = baseline.head, plan.scorer.models, plan.job.baseline
+    if (
+        head.named_by
+        or own.source is not other.source
+        or (files and files.labels and own.source.graph)
+    ):
+        return
+    key, graph = head.label.key, own.source.graph
+    is_made = not graph.passes_through(key) if graph and key in graph.traces else False
+    is_made |= not graph and example_files.are_named_transformed(plan.job.examples.files)
+    is_listed = bool(files and any(each.given_names for each in files.labels))
+    may_have_moved = is_made or (head.label.has_names and not is_listed)
+    new, old = (fits.get((each.name, head.name)) for each in (own, other))
+    if old is None:
+        baseline_fit.check_class_order(
+            candidate.fields, baseline.fields, may_have_moved=may_have_moved
+        )
+    elif Evidence.LABEL_NOT_BINARY not in baseline.seen:
+        baseline_fit.check_direction(key, new, old, may_have_moved=may_have_moved)
+    elif is_made and new is not None:
+        baseline_fit.check_units(key, new, old)
 
 
 def _check_against_bundle(job: Job, rows: int, candidates: Sequence[_Scored]) -> None:
@@ -234,7 +285,7 @@ def _check_against_bundle(job: Job, rows: int, candidates: Sequence[_Scored]) ->
 
 def _values_matter(scored: _Scored) -> bool:
     """Whether a metric reads more than the order of rival classes."""
-    by_order = Need.CLASSES | Need.OUTSCORED_BY | Need.RANK | Need.PLACES
+    by_order = Need.CLASSES | Need.OUTSCORED_BY | Need.RANK | Need.PLACES | Need.TIED
     by_order |= Need.SCORES | Need.EXCLUSIVE
     needs, is_one_hot = (
         scored.head.prediction.needs & ~NEUTRAL,

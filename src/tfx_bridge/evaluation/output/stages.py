@@ -46,6 +46,8 @@ class Stages:
             plan.thresholds,
             baseline=next((model.name for model in models if model.is_baseline), None),
             exact_keys=exact,
+            value_slices=[spec for spec in plan.config.slicing_specs if spec.feature_values],
+            why_nan={key: each.why_nan for each in plan.bindings for key in each.keys},
             on_intervals=job.options.thresholds_on == "interval",
             rubber_stamp=bool(candidate and candidate.rubber_stamp),
         )
@@ -54,14 +56,15 @@ class Stages:
             plan.scorer,
             plan.metrics,
             Together({each.__name__: each(models, job) for each in wanted}),
-            SliceResults(plan.config, plan.metrics, exact),
+            SliceResults(plan.config, plan.metrics, exact, plan.has_plain_rows),
             Output(job.output_uri, validator),
         )
 
     @property
     def draws_rows(self) -> bool:
         """If so, all copies of a record must come in one bundle."""
-        return self.metrics.has_intervals and "" in self.metrics.streams
+        metrics = self.metrics
+        return metrics.has_intervals and not metrics.interval_key and "" in metrics.streams
 
     def add_up_queries(self, bucket: tuple[Any, Iterable[queries.Piece]]) -> Iterator[Any]:
         (query_key, _), pieces = bucket
@@ -120,13 +123,11 @@ class Bundle:
 def run_here(stages: Stages, blocks: Iterable[tuple[Any, ...]]) -> None:
     """Does in this process what `on_beam.run_on_beam` does."""
     bundle, metrics = Bundle(stages, BUCKETS_ALONE), stages.metrics
-    # By their text, since a slice's key may hold NaN.
-    states: dict[str, tuple[tuple, State]] = {}
+    states: dict[tuple, State] = {}
     waiting = collections.defaultdict(list)
 
     def merge(key: tuple, state: State) -> None:
-        _, before = states.get(repr(key), (key, {}))
-        states[repr(key)] = key, metrics.merge(before, state)
+        states[key] = metrics.merge(states.get(key, {}), state)
 
     for tag, (key, content) in (each for block in blocks for each in bundle.add_up(block)):
         if tag == BY_SLICE:
@@ -135,7 +136,7 @@ def run_here(stages: Stages, blocks: Iterable[tuple[Any, ...]]) -> None:
             waiting[key].append(content)
     for keyed in (each for bucket in waiting.items() for each in stages.add_up_queries(bucket)):
         merge(*keyed)
-    sampled = [(key, metrics.samples(state)) for key, state in states.values()]
+    sampled = [(key, metrics.samples(state)) for key, state in states.items()]
     bases = list(filter(stages.results.is_subtracted_from, sampled))
     records = (record for each in sampled for record in stages.records(each, bases))
     stages.write(itertools.chain(records, [(COLLECTED, bundle.collected)]))

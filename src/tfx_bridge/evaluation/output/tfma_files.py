@@ -11,6 +11,7 @@ import tensorflow_model_analysis as tfma
 from tfx_bridge import storage
 from tfx_bridge.compat import analysis
 from tfx_bridge.evaluation.aggregate.accumulator import Results
+from tfx_bridge.evaluation.aggregate.intervals import Interval
 from tfx_bridge.evaluation.output.validation import Validator
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import DETAILS, Json
@@ -69,8 +70,13 @@ class Output:
             file.write(total.SerializeToString())
         DETAILS.write(self.waiting, fields)
 
+    def validation(self) -> Any:
+        """Returns the `ValidationResult` that waits to be published."""
+        return tfma.load_validation_result(self.waiting)
+
     def publish(self, details: Json, config: Any, models: Mapping[str, str]) -> bool | None:
         """Returns the verdict, or None with no threshold. `models` are their paths, by name."""
+        is_ok = bool(self.validation().validation_ok)
         DETAILS.write(self.uri, details | self.validator.fields())
         if analysis.EVAL_CONFIG_NAME not in config.options.disabled_outputs.values:
             text = analysis.eval_run_json(config, models)
@@ -79,9 +85,7 @@ class Output:
         for name in storage.names_in(self.waiting):
             storage.rename(storage.join(self.waiting, name), storage.join(self.uri, name))
         storage.remove(self.waiting)
-        if not self.validator.active:
-            return None
-        return bool(tfma.load_validation_result(self.uri).validation_ok)
+        return is_ok if self.validator.active else None
 
     def _file(self, name: str) -> Any:
         return tf.io.TFRecordWriter(storage.join(self.waiting, f"{name}.tfrecord"))
@@ -91,9 +95,15 @@ def _message(convert: Callable[..., Any], key: tuple, values: Results) -> Any:
     """TFMA sorts the metrics' keys, and can fail to if only some are weighted."""
     if analysis.ERROR in values:
         return convert((key, values), [])
+    bounds = {name: each.bounds for name, each in values.items() if isinstance(each, Interval)}
     weighted = {name: value for name, value in values.items() if name.example_weighted}
     message = convert((key, {n: value for n, value in values.items() if n not in weighted}), [])
     more = convert(((), weighted), [])
     more.ClearField("slice_key")
     message.MergeFrom(more)
+    by_key = {name.to_proto().SerializeToString(): each for name, each in bounds.items() if each}
+    for entry in getattr(message, "metric_keys_and_values", ()) if by_key else ():
+        if ends := by_key.get(entry.key.SerializeToString()):
+            entry.confidence_interval.lower_bound.double_value.value = ends[0]
+            entry.confidence_interval.upper_bound.double_value.value = ends[1]
     return message

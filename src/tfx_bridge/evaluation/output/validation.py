@@ -3,14 +3,14 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-import tensorflow_model_analysis as tfma
 from google.protobuf import json_format
 
 from tfx_bridge.compat import analysis
 from tfx_bridge.compat.analysis import config_pb2
+from tfx_bridge.compat.slices import is_cross_gated_by, is_gated_by, is_slice_of
 from tfx_bridge.evaluation.aggregate.accumulator import Results
 from tfx_bridge.evaluation.binding.thresholds import Threshold
 from tfx_bridge.storage.formats import Json
@@ -18,19 +18,32 @@ from tfx_bridge.storage.formats import Json
 
 @dataclasses.dataclass(frozen=True)
 class Validator:
-    """With no `baseline`, change thresholds are skipped. `exact_keys` need no interval."""
+    """With no `baseline`, change thresholds are skipped. `exact_keys` need no interval.
+
+    Attributes:
+        value_slices: The specs that name a value. A threshold for every slice expects each.
+        why_nan: What makes each metric NaN, where that is known.
+    """
 
     thresholds: Sequence[Threshold]
     baseline: str | None
     exact_keys: Collection[Any]
     on_intervals: bool = False
     rubber_stamp: bool = False
+    value_slices: Sequence[Any] = ()
+    why_nan: Mapping[Any, str] = dataclasses.field(default_factory=dict)
 
     @property
     def active(self) -> list[Threshold]:
         return [
             each for each in self.thresholds if self.baseline is not None or not each.key.is_diff
         ]
+
+    @property
+    def _expected(self) -> list[Any]:
+        """The value slices that are gated, though no threshold names them."""
+        scopes = [each.scope for each in self.active]
+        return [spec for spec in self.value_slices if None in scopes and spec not in scopes]
 
     def of_slice(self, key: tuple, values: Results) -> Any:
         """Its `slicing_details` are the scopes that some threshold was checked for."""
@@ -45,6 +58,8 @@ class Validator:
             failure = self._failure(threshold, values)
             if failure is not None and failure not in outcome.failures:
                 outcome.failures.append(failure)
+        found = (_details(spec) for spec in self._expected if _is_plain(key, spec))
+        details.extend([each for each in found if each not in details])
         if not outcome.failures:
             result.ClearField("metric_validations_per_slice")
         elif analysis.is_cross_slice(key):
@@ -70,6 +85,8 @@ class Validator:
                 total.missing_cross_slices.append(scope.cross_slicing_spec)
             else:
                 total.missing_slices.append(scope.slicing_spec)
+        absent = (spec for spec in self._expected if not matching[_identity(_details(spec))])
+        total.missing_slices.extend(absent)
         faults = (
             total.metric_validations_per_slice,
             total.missing_slices,
@@ -109,14 +126,16 @@ class Validator:
             failure.message = "The metric is not one number."
             return failure
         failure.metric_value.double_value.value = value
+        if math.isnan(value):
+            failure.message = self.why_nan.get(key._replace(is_diff=False), "")
         if not _meets(rule, value, old):
             return failure
         if not self.on_intervals or key in self.exact_keys:
             return None
-        if not isinstance(values[key], analysis.WithInterval):
+        if not getattr(values[key], "bounds", None):
             failure.message = "The value meets the threshold, but it has no 95% interval."
             return failure
-        lower, upper = map(float, analysis.mean_and_interval(values[key])[1:])
+        lower, upper = values[key].bounds
         failure.message = (
             f"The value meets the threshold, but its 95% interval, {lower} to {upper}, does not."
         )
@@ -146,9 +165,11 @@ def _applies(scope: Any, key: tuple) -> bool:
     is_for_crosses = isinstance(scope, config_pb2.CrossSlicingSpec)
     if is_for_crosses != analysis.is_cross_slice(key):
         return False
-    if is_for_crosses:
-        return bool(analysis.is_cross_of(key, scope))
-    return scope is None or tfma.slicer.SingleSliceSpec(spec=scope).is_slice_applicable(key)
+    return is_cross_gated_by(key[0], key[1], scope) if is_for_crosses else is_gated_by(key, scope)
+
+
+def _is_plain(key: tuple, spec: Any) -> bool:
+    return not analysis.is_cross_slice(key) and is_slice_of(key, spec)
 
 
 def _details(scope: Any) -> Any:

@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError, unknown_name
@@ -17,8 +17,8 @@ from tfx_bridge.evaluation.plan import comparability
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.predictions import Ids
+from tfx_bridge.evaluation.scoring.predictions.scores import Scores
 from tfx_bridge.labels import LabelTransform
-from tfx_bridge.labels.arguments import MAX_DEPTH
 from tfx_bridge.metrics import Need
 from tfx_bridge.metrics.metric import is_part_of, part_name
 
@@ -37,9 +37,9 @@ def with_own_ids(
     files: ModelFiles,
     sample: Block,
 ) -> Head:
-    """Gives a head the map from the ids that `label` describes to those that its model learned.
+    """Has a head read its labels as they are stored, where its model numbers them otherwise.
 
-    `own` is the graph that the model was trained with.
+    `label` describes the stored ids, and `own` is the graph that the model was trained with.
     """
     graph, key = examples.graph, head.label.key
     has_others = label.given_names and head.label.given_names not in (None, label.given_names)
@@ -48,11 +48,52 @@ def with_own_ids(
         if graph and tables and tables == graph.built_into(label.key):
             _check_same_order(label, head.label)
         elif not (tables and examples.is_raw):
-            return _by_name(head, label)
+            names: Any = {
+                "tokens": label.tokens,
+                "depth": label.depth,
+                "ignore_id": label.ignore_id,
+            }
+            return dataclasses.replace(
+                head, read_as=dataclasses.replace(head.label_read(), **names)
+            )
     if own and graph and own is not graph and not examples.is_raw:
-        id_map = comparability.map_ids(head.label, graph, own, files)
-        return dataclasses.replace(head, id_map=id_map)
+        stored = comparability.as_stored(head.label_read(), graph, own, files)
+        return dataclasses.replace(head, read_as=stored)
     return head
+
+
+def with_named_columns(head: Head, output: str, names: Sequence[bytes]) -> Head:
+    """For a model whose `output` lists these names. They may be only its predicted classes."""
+    label, given = head.label, set(names)
+    has_columns = isinstance(head.prediction, Scores) and label.encoding != "identity"
+    if not has_columns or len(given) != len(names) or len(names) < 2:
+        return head
+    known = label.tokens if label.has_names else [b"%d" % at for at in range(len(names))]
+    if given.isdisjoint(known):
+        if not label.has_names or all(map(bytes.isdigit, names)):
+            return head
+        raise BridgeError(
+            f"The model's output {output!r} lists classes such as {names[0]!r}, and label "
+            f"{label.key!r} has none of them. Give both the same names."
+        )
+    head = dataclasses.replace(head, named_by=(output, tuple(names)))
+    first = label.id_offset
+    if len(names) == (label.depth or len(names)) and [*names[first:][: len(known)]] == [*known]:
+        return head
+    read_as = head.label_read()
+    if not label.has_names:
+        read_as = dataclasses.replace(read_as, tokens=tuple(known)).with_depth(len(known))
+    # Whatever it calls the ids around the vocabulary, they keep their places and their roles.
+    roles = [*range(first), *range(first + len(known), len(names))] * (len(names) == label.depth)
+    unknown = [at for at in roles if names[at] not in known]
+    own = dict(enumerate(names)) | dict(
+        zip(unknown, map(str.encode, label.names_of(unknown)), strict=True)
+    )
+    label = dataclasses.replace(
+        label, tokens=tuple(own.values()), id_offset=0, num_oov_buckets=0
+    ).with_depth(len(names))
+    prediction = dataclasses.replace(head.prediction, label=label)
+    return dataclasses.replace(head, prediction=prediction, read_as=read_as)
 
 
 def are_all_known(head: Head) -> bool:
@@ -95,13 +136,3 @@ def _check_same_order(label: LabelTransform, own: LabelTransform) -> None:
             "but its transform graph numbers the classes as this one does. Correct class_names, "
             "or run once without baseline_model."
         )
-
-
-def _by_name(head: Head, label: LabelTransform) -> Head:
-    ids = {name: index for index, name in enumerate(head.label.tokens)}
-    as_stored = dataclasses.replace(head.label, ignore_id=label.ignore_id)
-    return dataclasses.replace(
-        head,
-        prediction=dataclasses.replace(head.prediction, label=as_stored),
-        id_map=np.array([ids.get(name, MAX_DEPTH) for name in label.tokens]),
-    )

@@ -9,7 +9,6 @@ import functools
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.bundle import provenance
@@ -44,6 +43,7 @@ def recorded_labels(labels: Sequence[LabelTransform], model: ModelFiles) -> list
                 if own.ignore_id is None and same_target
                 else own.ignore_id,
                 on_unknown=label.on_unknown,
+                positive_class=None,
                 raw_key=label.raw_key,
                 output_name=own.output_name or label.output_name,
             )
@@ -86,7 +86,9 @@ def labels_without_a_graph(
         if own is not None:
             label = _changed(label, prediction=own.prediction, from_logits=_from_logits(label, own))
             if own.given_names and not label.vocabulary:
-                label = _changed(label, depth=None, class_names=own.given_names)
+                label = _changed(
+                    label, depth=None, class_names=own.given_names, positive_class=None
+                )
         own_labels.append(label)
     return own_labels
 
@@ -146,7 +148,10 @@ class Unrecorded:
     def check_features(self, names: Collection[str]) -> None:
         """Refuses to give a baseline features that its own graph may have made differently."""
         for name in sorted(names):
-            if reason := self._doubt(name):
+            reason = self._doubt(name)
+            if not (self._graph.built_into(name) or self._graph.passes_through(name)):
+                reason = "preprocessing_fn changes it, and may have done so in another way before"
+            if reason:
                 fix = f"It can be scored if its signature transforms raw examples. {_RECORD_IT}"
                 raise self._refusal(f"feature {name!r}", reason, fix)
 
@@ -200,23 +205,20 @@ def check_features_agree(
         raise _needs_raw_examples(model, f"makes {differing} differently")
 
 
-def map_ids(
+def as_stored(
     label: ResolvedLabelTransform, graph: TransformGraph, own: TransformGraph, model: ModelFiles
-) -> np.ndarray | None:
-    """Returns the map from the label ids that `graph` stored to those of the model's `own`."""
+) -> ResolvedLabelTransform | None:
+    """Returns a model's label as `graph` stored it, if that is not as its `own` graph would."""
     stored_trace = graph.traces.get(label.key)
     if own.traces[label.key] == stored_trace:
         return None
-    if label.vocabulary in graph.vocabularies and label.encoding != "identity" and stored_trace:
-        stored = resolve(label, graph.transformed_schema, graph.output)
-        own_ids = {token: index for index, token in enumerate(label.tokens, label.id_offset)}
-        same_steps = own.traces[label.key].structure == stored_trace.structure
-        if same_steps and own_ids.keys() == set(stored.tokens):
-            id_map = np.arange(max(label.vocabulary_depth, label.depth or 0))
-            id_map[label.id_offset :][: len(own_ids)] = [own_ids[each] for each in stored.tokens]
-            ignored = label.ignore_id
-            if ignored is None or not 0 <= ignored < len(id_map) or id_map[ignored] == ignored:
-                return id_map
+    if label.vocabulary in graph.vocabularies and stored_trace:
+        stored = resolve(_changed(label, depth=None), graph.transformed_schema, graph.output)
+        # A word that the stored ids do not name is lost, and the model may know it.
+        is_lossy = stored.num_oov_buckets or label.on_unknown == "skip"
+        is_whole = not is_lossy or set(stored.tokens) >= set(label.tokens)
+        if is_whole and own.traces[label.key].structure == stored_trace.structure:
+            return stored
     raise _needs_raw_examples(model, f"makes label {label.key!r} differently")
 
 

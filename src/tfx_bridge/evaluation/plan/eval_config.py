@@ -45,7 +45,7 @@ def as_run(job: Job) -> Any:
     config = tfma.utils.update_eval_config_with_defaults(
         config, has_baseline=_has_baseline(job) or None, rubber_stamp=True
     )
-    if job.options.thresholds_on == "interval":
+    if job.options.thresholds_on == "interval" or job.options.interval_key:
         config.options.compute_confidence_intervals.value = True
     _check_models(config, job)
     _add_implied_slices(config)
@@ -59,6 +59,13 @@ def as_stored(job: Job) -> Any:
     return tfma.utils.update_eval_config_with_defaults(
         _with_models(job.eval_config, job), has_baseline=_has_baseline(job), rubber_stamp=True
     )
+
+
+def interval_key(config: Any, job: Job) -> str:
+    """The rows of one query are related too, so by default they are resampled together."""
+    queries = {spec.query_key for spec in config.metrics_specs} - {""}
+    has_one = len(queries) == 1 and config.options.compute_confidence_intervals.value
+    return job.options.interval_key or (queries.pop() if has_one else "")
 
 
 def outputs_in(config: Any) -> set[str]:

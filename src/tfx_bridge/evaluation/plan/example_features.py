@@ -7,7 +7,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_bridge import storage
 from tfx_bridge.compat.analysis import metric_arguments
 from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.errors import BridgeError
@@ -16,7 +15,7 @@ from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.blocks.source import BlockSource
 from tfx_bridge.evaluation.graphs.transform_graph import TransformGraph, typed_names
 from tfx_bridge.evaluation.job import Job
-from tfx_bridge.evaluation.plan import comparability, example_files
+from tfx_bridge.evaluation.plan import comparability, example_files, transformed_twice
 from tfx_bridge.evaluation.plan.opening import OpenedModel
 from tfx_bridge.evaluation.scoring.slicing import slice_features
 from tfx_bridge.examples.parquet import Parquet
@@ -78,6 +77,7 @@ class ExampleFeatures:
         """Returns the source for a model that was trained with `graph`."""
         if model.files and graph and graph is not self.graph and self.is_raw:
             source = self._new_source(graph.raw_schema, graph=graph, is_raw=True)
+            source = source.without_missing() if model.spec.is_baseline else source
             source.check_examples_fit(f"the transform graph of the model at {model.files.path}")
             return source
         if graph is None and model.preprocessors:
@@ -159,17 +159,28 @@ class ExampleFeatures:
             return True
         return self._are_raw_by_origin()
 
+    def _seems_transformed(self) -> str | None:
+        """Returns a feature that looks like Transform's output until the graph is applied again."""
+        assert self.graph is not None
+        source = self._new_source(self.graph.raw_schema, graph=self.graph, is_raw=True)
+        return transformed_twice.telling_feature(self.sample(source), self.graph, self.job.bundle)
+
     def _are_raw_by_origin(self) -> bool:
         written = list(example_files.first_written(self.job.examples.files))
         if all(example_files.written_by_transform(uri) for uri, _ in written):
             return False
         problem = "The transform graph keeps the names and types of the examples' features"
         paths = (path for _, files in written for path in files)
-        named = {storage.name_of(path).startswith("transformed_examples") for path in paths}
+        named = {example_files.are_named_transformed([path]) for path in paths}
         if len(named) != 1:
             raise BridgeError(
                 f"{problem}, and their files do not show whether they are raw or transformed. "
                 f"{_TO_SAY_WHICH}"
+            )
+        if True not in named and (name := self._seems_transformed()):
+            raise BridgeError(
+                f"{problem}, and nothing says that these are transformed, but the values of "
+                f"{name!r} look as if they were. {_TO_SAY_WHICH} Or pass the raw examples."
             )
         side = "transformed, as their files' names say" if True in named else "raw"
         self.notes.append(f"{problem}, so they were taken as {side}. {_TO_SAY_WHICH}")
@@ -187,4 +198,4 @@ def _named_in(config: Any, job: Job) -> set[str]:
         names.update(
             [spec.query_key, *(a.get(k) or "" for a in arguments for k in FEATURE_ARGUMENTS)]
         )
-    return {*names, *job.options.input_features.values()} - {""}
+    return {*names, job.options.interval_key, *job.options.input_features.values()} - {""}

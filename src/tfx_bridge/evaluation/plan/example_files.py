@@ -11,7 +11,7 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.examples.grouping_note import load_grouping
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.shards import copy_problem, is_one_set, numbering_problem
+from tfx_bridge.storage.shards import copies_among, is_one_set, numbering_problem, series_of
 
 _NAMES_SHOWN = 5
 
@@ -38,9 +38,17 @@ def with_checked_files(job: Job) -> Job:
         whole = {_identity(path) for split in counted for path in job.bundle.files(split)}
         counted = counted if whole == first_names.keys() else []
         return dataclasses.replace(job, counted_splits=counted, are_transformed=True, notes=notes)
-    for paths in whole_folders(first_names.values()):
-        notes += () if is_one_set(paths) else filter(None, [copy_problem(paths)])
-    return dataclasses.replace(job, notes=notes)
+    folders = [paths for paths in whole_folders(first_names.values()) if not is_one_set(paths)]
+    # Files of one numbered series may be equal by chance.
+    copies = [
+        b for paths in folders for a, b in copies_among(paths) if series_of(a) != series_of(b)
+    ]
+    splits = {
+        name: dataclasses.replace(source, files=[p for p in source.files if p not in copies])
+        for name, source in splits.items()
+    }
+    notes += passed_over(copies, "each holds the same rows as another file")
+    return dataclasses.replace(job, splits=splits, notes=notes)
 
 
 def whole_folders(files: Iterable[str]) -> list[list[str]]:
@@ -80,6 +88,10 @@ def first_written(files: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
         for source in grouping.source_uris if grouping else ():
             folders = (layout.split_folder(source, split) for split in layout.splits_in(source))
             yield source, [path for folder in folders for path in storage.files_in(folder)]
+
+
+def are_named_transformed(files: Iterable[str]) -> bool:
+    return all(storage.name_of(path).startswith("transformed_examples") for path in files)
 
 
 def written_by_transform(uri: str) -> bool:

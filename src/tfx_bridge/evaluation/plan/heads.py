@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +13,7 @@ from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.graphs.scaling import find_scaling
 from tfx_bridge.evaluation.graphs.signature import KERAS_CALL, Signature
 from tfx_bridge.evaluation.graphs.transform_graph import TransformGraph
+from tfx_bridge.evaluation.job import MissingFeature
 from tfx_bridge.evaluation.models.extracted import ExtractedModel
 from tfx_bridge.evaluation.models.model import Model
 from tfx_bridge.evaluation.models.saved_model import fed_signature
@@ -35,6 +36,7 @@ class PlannedModel:
     evaluated: EvaluatedModel
     sample: Block
     notes: Sequence[str] = ()
+    guessed_outputs: Collection[str] = ()  # Those that were taken for their names, from several.
 
     def with_heads(self, heads: Sequence[Head]) -> "PlannedModel":
         return dataclasses.replace(self, evaluated=dataclasses.replace(self.evaluated, heads=heads))
@@ -56,8 +58,15 @@ class ModelPlanner:
         self._source = examples.source(self._graph, opened)
         self._sample = examples.sample(self._source)
         self._notes: list[str] = []
+        self._guessed: set[str] = set()
 
     def plan(self) -> PlannedModel:
+        try:
+            return self._plan()
+        except MissingFeature as error:
+            raise error.for_baseline() if self._spec.is_baseline else error from None
+
+    def _plan(self) -> PlannedModel:
         asked = [self._asked(name) for name in self._labels]
         labels = self._as_trained([each.label for each in asked])
         unrecorded = self._checked_for_want_of_a_record(labels)
@@ -70,18 +79,21 @@ class ModelPlanner:
             and not examples.is_raw
         ):
             comparability.check_features_agree(self._read(labels), examples.graph, graph, files)
+        self._check_all_is_made(labels)
         heads = [self._head(*each) for each in zip(self._labels, labels, asked, strict=True)]
         if files:
             heads = [
                 class_names.with_own_ids(head, each.label, examples, graph, files, self._sample)
                 for head, each in zip(heads, asked, strict=True)
             ]
+        if len(heads) == 1 and (listed := label_inference.class_list(self._model, self._sample)):
+            heads = [class_names.with_named_columns(heads[0], *listed)]
         if unrecorded:
             unrecorded.check_features(self._transformed_inputs(labels))
         evaluated = EvaluatedModel(
             self._spec.name, self._spec.is_baseline, self._source, self._model, heads
         )
-        return PlannedModel(evaluated, self._sample, self._notes)
+        return PlannedModel(evaluated, self._sample, self._notes, self._guessed)
 
     @functools.cached_property
     def signature(self) -> Signature | None:
@@ -187,6 +199,7 @@ class ModelPlanner:
             name=output_name if len(self._labels) > 1 else "",
             output=output,
             prediction=prediction,
+            positive_class=asked.label.positive_class,
             weight_key=self._weight_key(output_name),
             scaling=find_scaling(label, self._graph) if label.raw_key else None,
             vector_length=None if is_computed else self._examples.vector_length(label),
@@ -215,7 +228,22 @@ class ModelPlanner:
         if is_any and not (self._job.labels or output_name):
             return min(specs)
         whose = f"signature {self.signature.name!r}"
-        return outputs.choose(named, specs, whose, self._notes, wants_ids=wants_ids)
+        chosen = outputs.choose(named, specs, whose, self._notes, wants_ids=wants_ids)
+        self._guessed |= set() if named else {chosen}
+        return chosen
+
+    def _check_all_is_made(self, labels: Sequence[LabelTransform]) -> None:
+        """A baseline's own graph makes only what it can of rows that lack a feature."""
+        graph = self._source.graph
+        if graph is None or graph is self._examples.graph:
+            return
+        read = {name for label in labels for name in (label.key, label.mask_key)}
+        if (signature := self.signature) and not signature.parsing.applies_transform:
+            read.update(signature.feature_for(name, graph.traces) for name in signature.input_specs)
+            read.update(name for name, _ in signature.parsing.features)
+        for name in sorted((graph.traces.keys() & read) - self._sample.computed.keys()):
+            lacking = graph.traces[name].inputs - self._sample.stored.keys()
+            raise MissingFeature(f"The rows lack {lacking}.", ", ".join(map(repr, sorted(lacking))))
 
     def _weight_key(self, output_name: str) -> str | None:
         key = self._spec.example_weight_keys.get(output_name) or self._spec.example_weight_key

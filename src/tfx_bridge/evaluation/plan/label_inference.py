@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfx_bridge import storage
 from tfx_bridge.compat.analysis import metric_arguments
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.binding import catalog, library_classes, own_metrics
@@ -19,7 +18,9 @@ from tfx_bridge.evaluation.binding.bind import single_metrics
 from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.job import Job, ModelFiles, Unsupported
 from tfx_bridge.evaluation.models.model import Model
+from tfx_bridge.evaluation.models.saved_model import SignatureModel
 from tfx_bridge.evaluation.plan import eval_config
+from tfx_bridge.evaluation.plan.example_files import are_named_transformed
 from tfx_bridge.evaluation.plan.opening import OpenedModel
 from tfx_bridge.evaluation.scoring.heads import NO_LABEL
 from tfx_bridge.evaluation.scoring.predictions.scores import ID_TYPES
@@ -114,7 +115,7 @@ def infer(
     arguments = _fitting(label, model, output, readers, math.prod(weights.shape[1:]), sample)
     if arguments is not None:
         return Inferred(LabelTransform(key, **arguments))
-    shape = _output_shape(model, output, sample)
+    shape = output_shape(model, output, sample)
     problem = f"Label {key!r} has rows of shape {label.shape}, and output {output!r} has {shape}."
     if label.is_text:
         problem = f"Label {key!r} holds strings, and output {output!r} does not."
@@ -129,7 +130,7 @@ def infer(
 
 def check_no_other_label(key: str, model: OpenedModel, used: str, job: Job, sample: Block) -> None:
     """Refuses a stored label that differs from the one which an unused signature makes of it."""
-    are_transformed = storage.name_of(job.examples.files[0]).startswith("transformed_examples")
+    are_transformed = are_named_transformed(job.examples.files)
     if not model.saved or are_transformed or key in sample.computed:
         return
     # A serving signature may name its prediction after the label.
@@ -146,6 +147,14 @@ def check_no_other_label(key: str, model: OpenedModel, used: str, job: Job, samp
                 "same. Add that signature to preprocessing_function_names, or to read the stored "
                 "label all the same, pass label_transform=."
             )
+
+
+def class_list(model: Model, sample: Block) -> tuple[str, list[bytes]] | None:
+    """Returns the output that may name a model's classes, and what it says of the first row."""
+    for name in (name for name in _CLASS_NAMES if name in model.outputs):
+        if model.outputs[name].dtype == tf.string and isinstance(model, SignatureModel):
+            return name, np.ravel(_first_outputs(model, sample)[name]).tolist()
+    return None
 
 
 class _Feature(NamedTuple):
@@ -166,7 +175,7 @@ def _fitting(
     label: _Feature, model: Model, output: str, readers: Readers, weights: int, sample: Block
 ) -> dict[str, Any] | None:
     """Returns the arguments that pair the label with the output, or None if there are none."""
-    shape, dtype = _output_shape(model, output, sample), model.outputs[output].dtype
+    shape, dtype = output_shape(model, output, sample), model.outputs[output].dtype
     own, other = _axes(label.shape), _axes(shape)
     if dtype == tf.string or dtype in ID_TYPES:
         ranks = any(map(own_metrics.ranks_ids, readers.specs))
@@ -177,7 +186,8 @@ def _fitting(
             is_as_text = label.is_text == (dtype == tf.string)
             return {"prediction": "ids", **_padding(label, readers)} if is_as_text else None
     if label.is_text:
-        names = _class_names(model, sample)
+        _, listed = class_list(model, sample) or ("", [])
+        names = [each.decode() for each in listed]
         return {"class_names": names} if names and shape[-1:] == (len(names),) else None
 
     if _are_alike(own, other):
@@ -227,20 +237,13 @@ def _row_shape(feature: Any, present: np.ndarray) -> _Shape:
     return present.shape[1:] if is_whole or not lengths else (None, *present.shape[2:])
 
 
-def _output_shape(model: Model, output: str, sample: Block) -> _Shape:
+def output_shape(model: Model, output: str, sample: Block) -> _Shape:
     declared = model.outputs[output].shape
     if declared.rank and (
         declared.rank == 1 or declared[-1] or not model.outputs[output].dtype.is_floating
     ):
         return tuple(declared[1:])
     return tuple(_first_outputs(model, sample)[output].shape[1:])
-
-
-def _class_names(model: Model, sample: Block) -> list[str]:
-    for name in (name for name in _CLASS_NAMES if name in model.outputs):
-        if model.outputs[name].dtype == tf.string:
-            return [each.decode() for each in np.ravel(_first_outputs(model, sample)[name])]
-    return []
 
 
 def _first_outputs(model: Model, sample: Block) -> dict[str, Any]:

@@ -71,7 +71,8 @@ def _why_not(model: EvaluatedModel, head: Head, options: Options) -> str | None:
 def _cut(
     model: EvaluatedModel, wanted: Collection[str], sample: Block, max_bytes: int
 ) -> tuple[EvaluatedModel, dict[str, str]]:
-    fed, outputs = model.model, sorted({head.output for head in model.heads})
+    names = {head.named_by[0] for head in model.heads if head.named_by}
+    fed, outputs = model.model, sorted(names | {head.output for head in model.heads})
     assert isinstance(fed, SignatureModel)
     whole = fed.signature
     dense = [
@@ -90,7 +91,7 @@ def _cut(
         reasons = dict.fromkeys(wanted, reason.rstrip("."))
         signature = CutSignature(whole, outputs, (), on_device=dense)
     heads = [
-        dataclasses.replace(head, prediction=Streamed.of(head.prediction))
+        dataclasses.replace(head, prediction=Streamed.of(head.prediction, head.translation))
         if head.output in wanted
         else head
         for head in model.heads

@@ -5,10 +5,12 @@ import functools
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.binding.binding import Binding
+from tfx_bridge.evaluation.binding.library_metrics import LibraryBinding
 from tfx_bridge.evaluation.binding.thresholds import Threshold
 from tfx_bridge.evaluation.collectors import COLLECTORS
 from tfx_bridge.evaluation.graphs.facts import Ending
@@ -16,6 +18,7 @@ from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.models.extracted import ExtractedModel
 from tfx_bridge.evaluation.plan import label_checks
 from tfx_bridge.evaluation.plan.heads import PlannedModel
+from tfx_bridge.evaluation.plan.label_inference import output_shape
 from tfx_bridge.evaluation.plan.last_layers import FEWEST_CLASSES
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.predictions import GIVES, prediction_for
@@ -23,12 +26,12 @@ from tfx_bridge.evaluation.scoring.predictions.evidence import Evidence
 from tfx_bridge.evaluation.scoring.predictions.logits import Logits, LogitsBesideProbabilities
 from tfx_bridge.evaluation.scoring.predictions.probabilities import EXACT, Probabilities
 from tfx_bridge.evaluation.scoring.predictions.scores import Scores
-from tfx_bridge.evaluation.scoring.predictions.unpaired import Unpaired
 from tfx_bridge.evaluation.scoring.scorer import Scorer
 from tfx_bridge.evaluation.scoring.slicing import Slicer
 from tfx_bridge.metrics import Need
 
 _PROBED_POSITIONS = 4096
+_FEW_SCORES = 20
 _OUTSIDE = Evidence.OUTSIDE_UNIT_RANGE | Evidence.NOT_A_DISTRIBUTION | Evidence.NEGATIVE
 
 
@@ -37,10 +40,12 @@ def with_meanings(
 ) -> list[PlannedModel]:
     by_head = []
     for drafts in zip(*(each.evaluated.heads for each in models), strict=True):
-        _check_one_question(drafts)
         own = [each for each in bindings if drafts[0].name in each.needs]
         heads = [_with_needs(*each, own, job) for each in zip(drafts, models, strict=True)]
-        by_head.append(_on_equal_terms(_settled(heads, models, job)))
+        heads = _settled(heads, models, job)
+        if drafts[0].targets(models[0].sample).are_one_hot:
+            heads = [_with_one_class(head, own) for head in heads]
+        by_head.append(_on_equal_terms(heads))
     return [
         m.with_heads(heads) for m, heads in zip(models, zip(*by_head, strict=True), strict=True)
     ]
@@ -62,15 +67,6 @@ def check_changes_compare(
                     f"probabilities, so their {binding.name!r} cannot be compared. Pass "
                     "label_transform= with from_logits=True, and both are read as probabilities."
                 )
-
-
-def _check_one_question(heads: Sequence[Head]) -> None:
-    kinds = {(isinstance(head.prediction, Unpaired), head.label.encoding) for head in heads}
-    if len(kinds) > 1:
-        raise BridgeError(
-            f"The two models' outputs for label {heads[0].label.key!r} have different shapes, so "
-            "they cannot be compared. Export both alike, or run once without baseline_model."
-        )
 
 
 def _with_needs(head: Head, planned: PlannedModel, bindings: Sequence[Binding], job: Job) -> Head:
@@ -102,10 +98,26 @@ def _with_needs(head: Head, planned: PlannedModel, bindings: Sequence[Binding], 
         head = _read_as(head, from_logits=True if says_logits and is_unsaid else label.from_logits)
 
     targets = head.targets(planned.sample)
-    targets = targets if head.id_map is None else targets.renumbered(head.id_map)
     largest_id = functools.partial(label_checks.largest_id, head, model.source, job.examples)
     spec = model.model.outputs.get(head.output, tf.TensorSpec(None))
+    if head.prediction.is_stored and isinstance(head.prediction, Scores) and not targets.is_ragged:
+        spec = tf.TensorSpec(
+            [None, *output_shape(model.model, head.output, planned.sample)], spec.dtype
+        )
     return dataclasses.replace(head, width=head.prediction.check_output(targets, spec, largest_id))
+
+
+def _with_one_class(head: Head, bindings: Sequence[Binding]) -> Head:
+    """The logits of a one-hot label take a softmax, unless a loss takes them one by one."""
+    prediction, views = head.prediction, [b.view for b in bindings if isinstance(b, LibraryBinding)]
+    is_independent = any(
+        each.says_logits and Need.EXCLUSIVE not in each.needs[head.name] for each in bindings
+    )
+    is_open = not (is_independent or prediction.needs & (Need.EXCLUSIVE | Need.ONE_CLASS))
+    if isinstance(prediction, Logits) and is_open and Need.UNIT_RANGE in prediction.needs:
+        prediction = dataclasses.replace(prediction, needs=prediction.needs | Need.EXCLUSIVE)
+        return dataclasses.replace(head, prediction=prediction, has_one_class=True)
+    return dataclasses.replace(head, has_one_class=any(view.one_against_rest for view in views))
 
 
 def _read_as(head: Head, *, from_logits: bool | None) -> Head:
@@ -129,9 +141,9 @@ def _is_open(head: Head, job: Job) -> bool:
     """Whether the values of its scores may change how they are read."""
     prediction = head.prediction
     if isinstance(prediction, Logits):
-        return head.width != 1
+        return head.width != 1 or prediction.ending is Ending.UNKNOWN
     is_unsaid = not job.labels and head.label.from_logits is None and isinstance(prediction, Scores)
-    return is_unsaid and bool(prediction.needs & (Need.UNIT_RANGE | EXACT))
+    return is_unsaid and bool(prediction.needs & (Need.UNIT_RANGE | Need.ODDS | EXACT))
 
 
 def _is_exclusive(head: Head) -> bool:
@@ -144,8 +156,12 @@ def _shows_logits(head: Head, seen: Evidence) -> bool:
         # Scores of rival classes that are all positive may as well be counts, or percentages.
         return Evidence.NEGATIVE in seen
     # A linear layer that has hardly been trained gives small numbers, perhaps all of one sign.
-    is_small = head.prediction.ending is Ending.LINEAR and Evidence.HALF_OR_MORE not in seen
-    return is_small or Evidence.OUTSIDE_UNIT_RANGE in seen
+    is_small = Evidence.HALF_OR_MORE not in seen
+    if head.prediction.ending is Ending.LINEAR:
+        return is_small or Evidence.OUTSIDE_UNIT_RANGE in seen
+    # Scores that are all positive may be percentages, and those that end at 0 log-probabilities.
+    is_other = head.prediction.ending is Ending.NO_LOGIT or Evidence.ENDS_AT_ZERO in seen
+    return Evidence.NEGATIVE in seen and not is_other
 
 
 def _as_shown(head: Head, seen: Evidence, any_logits: bool) -> Head:
@@ -155,7 +171,8 @@ def _as_shown(head: Head, seen: Evidence, any_logits: bool) -> Head:
         seen & (Evidence.FRACTION | Evidence.NOT_A_DISTRIBUTION) == Evidence.FRACTION
     )
     if isinstance(prediction, Logits):
-        shown = Probabilities(**vars(prediction)) if are_distributions else prediction
+        is_shown = are_distributions or Evidence.FILLS_UNIT_RANGE in seen
+        shown = Probabilities(**vars(prediction)) if is_shown else prediction
         return dataclasses.replace(head, prediction=shown)
     is_linear = prediction.ending is Ending.LINEAR and not are_distributions
     if _shows_logits(head, seen) or (is_linear and any_logits):
@@ -175,17 +192,33 @@ def _probe(head: Head, planned: PlannedModel, job: Job) -> Evidence | None:
         return Evidence.NOTHING
     if old.ending is Ending.LINEAR and (head.width or 0) >= FEWEST_CLASSES:
         return _OUTSIDE
-    as_logits = Logits(head.label, old.needs & Need.EXCLUSIVE, old.is_stored)
+    wanted = Need.NOTHING if _is_exclusive(head) else Need.LOGITS
+    as_logits = Logits(
+        dataclasses.replace(head.label, on_unknown="skip"),
+        old.needs & Need.EXCLUSIVE | wanted,
+        old.is_stored,
+    )
     model = dataclasses.replace(model, heads=[dataclasses.replace(head, prediction=as_logits)])
     scorer, seen = Scorer([model], Slicer([]), job.options.max_batch_bytes), Evidence.NOTHING
     positions = max(1, math.prod(head.targets(planned.sample).shape))
     records = planned.sample.records[: max(2, _PROBED_POSITIONS // positions)].numpy().tolist()
+    scores = [np.zeros(0)]
     for rows in filter(None, (records[:1], records[1:])):
         for batch in scorer.score(rows, range(len(rows))):
             seen |= batch.evidence[model.name, head.name]
-        if Evidence.NEGATIVE in seen:
+            scores += [batch.head(model.name, head.name).logits.ravel()] if wanted else []
+        if Evidence.NEGATIVE in seen and not wanted:
             break
-    return seen
+    return seen | _limits_of(np.concatenate(scores), old.ending)
+
+
+def _limits_of(scores: np.ndarray, ending: Ending) -> Evidence:
+    """Many logits hardly ever stop just short of 0, or spread from 0 to 1 and no further."""
+    if len(np.unique(scores)) < _FEW_SCORES or ending is Ending.LINEAR:
+        return Evidence.NOTHING
+    lowest, highest = scores.min(), scores.max()
+    fills = Evidence.FILLS_UNIT_RANGE.given(0 <= lowest < 0.25 and 0.75 < highest <= 1)
+    return fills | Evidence.ENDS_AT_ZERO.given(-0.1 < highest <= 0)
 
 
 def _on_equal_terms(heads: Sequence[Head]) -> list[Head]:

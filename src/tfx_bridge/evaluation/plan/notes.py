@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from tfx_bridge.evaluation.binding import library_classes
+import numpy as np
+
 from tfx_bridge.evaluation.binding.binding import Binding
 from tfx_bridge.evaluation.binding.library_metrics import LibraryBinding
 from tfx_bridge.evaluation.binding.own_metrics import OwnBinding
@@ -16,6 +17,7 @@ from tfx_bridge.metrics import Need
 def notes_on(job: Job, models: Sequence[EvaluatedModel], bindings: Sequence[Binding]) -> list[str]:
     return [
         *_on_baseline(job, models),
+        *_on_lacking_classes(models),
         *_on_short_rankings(models, bindings),
         *_on_pooling(models[0], bindings),
         *(() if job.labels else _on_shown_logits(models, bindings)),
@@ -34,18 +36,16 @@ def _on_shown_logits(models: Sequence[EvaluatedModel], bindings: Sequence[Bindin
     ]
 
 
-def _on_pooling(candidate: EvaluatedModel, bindings: Sequence[Binding]) -> Iterator[str]:
-    for head in candidate.heads:
-        label = head.label
-        if label.encoding == "one_hot" or (label.encoding == "identity" and (head.width or 1) > 1):
-            own = (b for b in bindings if isinstance(b, LibraryBinding) and head.name in b.needs)
-            yield from (
-                f"{spec.metrics[0].class_name} pools all classes of label {label.key!r}, as Keras "
-                "does. For one class against the rest, give its MetricsSpec binarize, as in "
-                "binarize { class_ids { values: [1] } }."
-                for spec in (binding.spec for binding in own)
-                if library_classes.pools_classes(spec.metrics[0], spec) and not spec.query_key
-            )
+def _on_pooling(candidate: EvaluatedModel, bindings: Sequence[Binding]) -> list[str]:
+    return [
+        f"{each.spec.metrics[0].class_name} pools all classes of label {head.label.key!r}, which "
+        "makes it a micro average. For one class against the rest, give its MetricsSpec binarize, "
+        "as in binarize { class_ids { values: [1] } }."
+        for head in candidate.heads
+        for each in bindings
+        if isinstance(each, LibraryBinding) and head.name in each.needs
+        if (asked := each.view.one_against_rest) and asked.columns(head.width or 2) == slice(None)
+    ]
 
 
 def _on_short_rankings(models: Sequence[EvaluatedModel], bindings: Sequence[Binding]) -> list[str]:
@@ -61,16 +61,27 @@ def _on_short_rankings(models: Sequence[EvaluatedModel], bindings: Sequence[Bind
     ]
 
 
+def _on_lacking_classes(models: Sequence[EvaluatedModel]) -> Iterator[str]:
+    for model, head in ((each, head) for each in models for head in each.heads):
+        lacking = np.flatnonzero(head.translation.own_ids < 0) if head.translation else ()
+        if len(lacking):
+            some = ", ".join(map(repr, head.label.names_of(lacking[:3])))
+            yield (
+                f"The {'baseline' if model.is_baseline else 'model'} lacks {len(lacking):,} of the "
+                f"classes of label {head.label.key!r}, such as {some}. They count against it."
+            )
+
+
 def _on_baseline(job: Job, models: Sequence[EvaluatedModel]) -> Iterator[str]:
     if job.baseline is None:
         return
     candidate, baseline = models
     for head in baseline.heads if job.labels and not job.baseline.labels else ():
         gives_strings = isinstance(head.prediction, Ids) and head.prediction.may_give_strings
-        if head.label.given_names and not gives_strings:
+        if head.label.given_names and not (gives_strings or head.named_by):
             yield (
-                "The baseline has no record of its class_names, and is taken to have the "
-                "candidate's order."
+                "The baseline has no record of its class_names. It is taken to have the "
+                "candidate's order, which its answers do not contradict."
             )
     if candidate.source.graph is None:
         return
@@ -79,11 +90,3 @@ def _on_baseline(job: Job, models: Sequence[EvaluatedModel]) -> Iterator[str]:
             "The baseline has no record of its transform graph. What it carries agrees with the "
             "candidate's, and the rest of preprocessing_fn is taken to be unchanged."
         )
-        return
-    for new, old in zip(candidate.heads, baseline.heads, strict=True):
-        if set(new.label.tokens) != set(old.label.tokens):
-            yield (
-                f"The baseline has other classes for label {new.label.key!r} ({old.label.depth} "
-                f"against {new.label.depth}). Each model is scored with its own vocabulary, and a "
-                "smaller one makes the task easier."
-            )

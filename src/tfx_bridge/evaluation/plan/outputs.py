@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfx_bridge.errors import BridgeError, unknown_name
 
 # The outputs that TFMA takes when a model has several and none is named.
-_USUAL_OUTPUTS = ("scores", "outputs", "predictions", "logistic", "probabilities", "logits")
+USUAL_OUTPUTS = ("scores", "outputs", "predictions", "logistic", "probabilities", "logits")
 
 
 def choose(
@@ -29,7 +29,7 @@ def choose(
 def choose_among(named: str, outputs: Collection[str], whose: str) -> str:
     if named and named not in outputs:
         raise unknown_name("The model output", named, f"outputs of {whose}", outputs)
-    candidates = list(outputs) if len(outputs) == 1 else [n for n in _USUAL_OUTPUTS if n in outputs]
+    candidates = list(outputs) if len(outputs) == 1 else [n for n in USUAL_OUTPUTS if n in outputs]
     if not named and not candidates:
         raise BridgeError(
             f"The outputs of {whose} are {sorted(outputs)}. Say which one the label belongs to, "

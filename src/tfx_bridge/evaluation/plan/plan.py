@@ -6,6 +6,8 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import tensorflow as tf
+
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.aggregate.metric_set import MetricSet
 from tfx_bridge.evaluation.binding import compiled_metrics
@@ -22,6 +24,8 @@ from tfx_bridge.evaluation.plan import (
     label_inference,
     last_layers,
     meanings,
+    model_checks,
+    one_question,
     unsupported,
 )
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
@@ -29,7 +33,7 @@ from tfx_bridge.evaluation.plan.heads import ModelPlanner, PlannedModel
 from tfx_bridge.evaluation.plan.notes import notes_on
 from tfx_bridge.evaluation.plan.opening import OpenedModel, open_model
 from tfx_bridge.evaluation.scoring import slicing
-from tfx_bridge.evaluation.scoring.heads import NO_LABEL
+from tfx_bridge.evaluation.scoring.heads import NO_LABEL, Head
 from tfx_bridge.evaluation.scoring.scorer import MOST_POSITIONS, Scorer
 from tfx_bridge.labels import LabelTransform
 
@@ -51,6 +55,7 @@ class Plan:
     block_rows: int
     step_rows: int  # For TFMA's extractors: about how many rows' scores fit the budget.
     notes: Sequence[str]  # What a reader of the results should know.
+    has_plain_rows: bool  # They are independent and unweighted, with one class or number each.
 
     @property
     def block_bytes(self) -> int:
@@ -78,7 +83,7 @@ def make_plan(job: Job) -> Plan:
         eval_config.use_only_weight(spec)
     examples = ExampleFeatures(job, config, opened, labels)
     job, planners = examples.job, [ModelPlanner(each, config, labels, examples) for each in opened]
-    planned = [planner.plan() for planner in planners]
+    planned = one_question.with_lenient_labels([planner.plan() for planner in planners])
     _check_input_features(job, planners, opened)
 
     bindings = _bind(job, config, opened, planned[0], list(labels))
@@ -86,23 +91,41 @@ def make_plan(job: Job) -> Plan:
     thresholds = thresholds_in(config.metrics_specs, bindings, baseline)
     planned = meanings.with_meanings(planned, bindings, job)
     meanings.check_changes_compare(planned, bindings, thresholds)
+    for each in planned:
+        with each.evaluated.named_in_errors():
+            model_checks.check_guessed_outputs(each, max_bytes)
+    planned = one_question.on_one_question(planned, job)
     candidate, notes = planned[0], [*job.notes, *examples.notes]
     notes += [note for each in planned for note in each.notes]
     for head in candidate.evaluated.heads:
         targets, source = head.targets(candidate.sample), candidate.evaluated.source
         notes += label_checks.check_for_undeclared_padding(head, targets, source, job.examples)
+        label_checks.check_against_padded_inputs(head, targets, candidate.sample)
         if class_names.are_all_known(head):
             class_names.check_named_classes(head, (), bindings, thresholds)
     cost.check_matrices(candidate.evaluated.heads, bindings, max_bytes)
 
     has_intervals = config.options.compute_confidence_intervals.value
-    metrics = MetricSet(functools.partial(streams_of, bindings, config), has_intervals)
+    metrics = MetricSet(
+        functools.partial(streams_of, bindings, config),
+        has_intervals,
+        eval_config.interval_key(config, job),
+    )
     scorer = _scorer(config, examples, planned, metrics, _uses_extractors(job, opened))
     if not _uses_extractors(job, opened):
         cost.check_time(metrics, scorer, examples.rows, job)
     notes += notes_on(job, scorer.models, bindings)
+    is_plain = not metrics.interval_key and all(
+        _is_plain(h, candidate) for h in candidate.evaluated.heads
+    )
     sizes = _sizes(planned, scorer)
-    return Plan(job, config, opened, scorer, bindings, metrics, thresholds, *sizes, notes)
+    return Plan(job, config, opened, scorer, bindings, metrics, thresholds, *sizes, notes, is_plain)
+
+
+def _is_plain(head: Head, candidate: PlannedModel) -> bool:
+    targets = head.targets(candidate.sample)
+    has_one = targets.values[:1].size == 1 or (targets.are_one_hot and targets.mask[:1].size == 1)
+    return has_one and not (head.weight_key or head.label.mask_key or head.label.is_a_set)
 
 
 def _uses_extractors(job: Job, opened: Sequence[OpenedModel]) -> bool:
@@ -154,7 +177,7 @@ def _bind(
             head.targets(candidate.sample),
             is_inferred=not job.labels,
             has_integer_label=key != NO_LABEL and features[key].dtype.is_integer,
-            output_rank=None if spec is None else spec.shape.rank,
+            output=tf.TensorSpec(None) if spec is None else spec,
         )
     compiled = [compiled_metrics.bind(m.spec.name, m.compiled, heads) for m in opened if m.compiled]
     return [*compiled, *bind_metrics(config, heads)]
@@ -170,8 +193,15 @@ def _scorer(
     job, accumulators = examples.job, [each.accumulator for each in metrics.streams.values()]
     features = {*metrics.query_keys, *(name for each in accumulators for name in each.features)}
     _check_queries(job, features, planned[0])
+    if key := metrics.interval_key:
+        features.add(key)
+        if key not in planned[0].sample.for_slices and not job.custom_extractors:
+            raise unknown_name("The interval_key", key, "features", planned[0].sample.for_slices)
     slicer = slicing.Slicer(_slicing_specs(config, examples, planned[0], uses_extractors))
     models = [last_layers.with_cuts(each, job.options) for each in planned]
+    for model, each in zip(models, planned, strict=True):
+        with model.named_in_errors():
+            model_checks.check_rows_are_independent(model, each.sample, job.options.max_batch_bytes)
     names: set[str] | None = {
         *examples.named,
         *(n for m in models for n in m.model.required_features),

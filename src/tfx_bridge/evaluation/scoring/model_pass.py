@@ -1,9 +1,11 @@
 """One model's pass over one block: calling it in steps, and turning its outputs into outcomes."""
 
+import contextlib
 import dataclasses
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +13,7 @@ import tensorflow as tf
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.blocks.source import BlockSource
+from tfx_bridge.evaluation.job import MissingFeature
 from tfx_bridge.evaluation.models.last_layer.deferred import Deferred
 from tfx_bridge.evaluation.models.model import Model, Output
 from tfx_bridge.evaluation.scoring.heads import Head
@@ -32,51 +35,73 @@ class EvaluatedModel:
     model: Model
     heads: Sequence[Head]
 
+    @contextlib.contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BridgeError as error:
+            if not self.is_baseline:
+                raise
+            if isinstance(error, MissingFeature):
+                raise error.for_baseline() from None
+            raise BridgeError(f"In the baseline: {error}") from None
+
 
 class ModelPass:
-    def __init__(self, evaluated: EvaluatedModel, block: Block) -> None:
+    def __init__(self, evaluated: EvaluatedModel, block: Block, targets: Sequence[Targets]) -> None:
         self.evaluated, self.block = evaluated, block
         self.row_bytes = 0
         self._inputs = evaluated.model.inputs(block)
-        self._targets = list(map(self._read_targets, evaluated.heads))
+        self._targets = list(map(self._weighted, evaluated.heads, targets))
         self.positions = max(1, *(math.prod(each.shape) for each in self._targets))
 
     @property
     def row_shapes(self) -> np.ndarray:
-        """A few numbers for each row, which are equal where its ragged inputs have equal shapes."""
-        ragged = [each for each in self._inputs.values() if isinstance(each, tf.RaggedTensor)]
-        nested = [each.merge_dims(1, -1) for each in ragged if each.shape.rank > 2]
-        lengths = [each.row_lengths() for each in (*ragged, *nested)]
-        return np.array(lengths, int).reshape(-1, len(self.block)).T
+        return ragged_shapes(self._inputs, len(self.block))
 
     def step(self, rows: slice) -> Iterator[tuple[str, Outcomes, Evidence]]:
+        with self.evaluated.named_in_errors():
+            yield from self._step(rows)
+
+    def _step(self, rows: slice) -> Iterator[tuple[str, Outcomes, Evidence]]:
         outputs = self.evaluated.model.predict({k: v[rows] for k, v in self._inputs.items()})
         # Later rows may be longer than these, up to the block's longest label.
         longest = max(math.prod(each.shape) if each.is_ragged else 0 for each in self._targets)
-        row_bytes = sum(_row_bytes(output, longest) for output in outputs.values())
-        self.row_bytes = max(self.row_bytes, row_bytes, 1)
+        size = sum(row_bytes(output, longest) for output in outputs.values())
+        self.row_bytes = max(self.row_bytes, size, 1)
         for head, targets in zip(self.evaluated.heads, self._targets, strict=True):
-            try:
-                yield head.name, *head.outcomes(targets.rows(rows), outputs[head.output])
-            except BridgeError as error:
-                if self.evaluated.is_baseline:
-                    raise BridgeError(f"In the baseline: {error}") from None
-                raise
+            if head.named_by:
+                _check_names(*head.named_by, outputs)
+            yield head.name, *head.outcomes(targets.rows(rows), outputs[head.output])
 
-    def _read_targets(self, head: Head) -> Targets:
+    def _weighted(self, head: Head, targets: Targets) -> Targets:
         extracted = self.block.extracted
         weights = extracted.weights.get((self.evaluated.name, head.name)) if extracted else None
         if weights is not None:
-            unweighted = dataclasses.replace(head, weight_key=None).targets(self.block)
-            return unweighted.with_weights(weights, str(head.weight_key))
+            return targets.with_weights(weights, str(head.weight_key))
         if head.weight_key is not None and head.weight_key not in self.block.computed_first:
             raise BridgeError(f"No feature or extractor gives the weight {head.weight_key!r}.")
-        return head.targets(self.block)
+        return targets
 
 
-def _row_bytes(output: Output | Deferred, longest: int) -> int:
+def ragged_shapes(inputs: Mapping[str, Any], rows: int) -> np.ndarray:
+    """A few numbers for each row, which are equal where its ragged inputs have equal shapes."""
+    ragged = [each for each in inputs.values() if isinstance(each, tf.RaggedTensor)]
+    nested = [each.merge_dims(1, -1) for each in ragged if each.shape.rank > 2]
+    return np.array([each.row_lengths() for each in (*ragged, *nested)], int).reshape(-1, rows).T
+
+
+def _check_names(name: str, expected: Sequence[bytes], outputs: Mapping[str, Any]) -> None:
+    if not tf.reduce_all(tf.equal(outputs[name], expected)):
+        raise BridgeError(
+            f"The output {name!r} lists the classes in another order for some row than for the "
+            "first. Export the scores in one order for all rows."
+        )
+
+
+def row_bytes(output: Output | Deferred, longest: int) -> int:
     if isinstance(output, Deferred):
-        return _row_bytes(output.states, longest) * (_HIDDEN_COPIES if output.layer else 1)
+        return row_bytes(output.states, longest) * (_HIDDEN_COPIES if output.layer else 1)
     size = max(math.prod(output.shape[1:]), longest * math.prod(output.shape[2:][-1:]))
     return _item_bytes(output) * size
 

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,12 @@ import tensorflow_model_analysis as tfma
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.blocks.block import Block, Extracted
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
+from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel, ModelPass
 from tfx_bridge.evaluation.scoring.predictions.streamed import ALL_SCORES
 from tfx_bridge.evaluation.scoring.slicing import Coded, Slicer, Slices
+from tfx_bridge.evaluation.scoring.targets import Targets
+from tfx_bridge.labels.arguments import MAX_DEPTH
 from tfx_bridge.labels.lists import densify
 
 # Dense scores are also copied: without their padding, as probabilities, and for each slice.
@@ -76,7 +79,8 @@ class Scorer:
     def _passes(self, records: Sequence[bytes], extracted: Extracted | None) -> list[ModelPass]:
         sources = {id(model.source): model.source for model in self.models}
         blocks = {key: source.read(records, extracted) for key, source in sources.items()}
-        return [ModelPass(model, blocks[id(model.source)]) for model in self.models]
+        own = [blocks[id(model.source)] for model in self.models]
+        return list(map(ModelPass, self.models, own, shared_targets(self.models, own)))
 
     def _in_steps(
         self, passes: Sequence[ModelPass], ends: np.ndarray, record_bytes: int
@@ -109,6 +113,39 @@ class Scorer:
         return max(1, rows // unit) * unit
 
 
+def shared_targets(
+    models: Sequence[EvaluatedModel], blocks: Sequence[Block]
+) -> list[list[Targets]]:
+    """Returns each model's labels and weights, by head. They are the same for both."""
+    own = [
+        _targets(head, blocks[0], functools.partial(other.targets, blocks[-1]))
+        for head, other in zip(models[0].heads, models[-1].heads, strict=True)
+    ]
+    if models[0].source is models[-1].source:
+        return [own] * len(models)
+    # Another graph may pad its sequences to another length.
+    return [own, [dataclasses.replace(t, is_ragged=t.is_ragged or _is_padded(t)) for t in own]]
+
+
+def _targets(head: Head, block: Block, read_theirs: Callable[[], Targets]) -> Targets:
+    if block.extracted and head.name in (name for _, name in block.extracted.weights):
+        head = dataclasses.replace(head, weight_key=None)
+    targets = head.targets(block)
+    if head.read_as is None:
+        return targets
+    targets = head.question.targets(targets, read_theirs) if head.question else targets
+    if head.label.on_unknown == "error" and targets.skipped.any():
+        # Neither model knows some label. Reading them all strictly gives the error.
+        strict = dataclasses.replace(head, read_as=head.label_read("error")).targets(block)
+        strict.within(len(head.question.ids) if head.question else MAX_DEPTH)
+    return dataclasses.replace(targets, label=head.prediction.label_as_read)
+
+
+def _is_padded(targets: Targets) -> bool:
+    label = targets.label
+    return len(targets.shape) == 1 and (label.ignore_id is not None or label.mask_key is not None)
+
+
 def _step(passes: Sequence[ModelPass], rows: slice) -> ScoredBatch:
     batch = ScoredBatch({each.evaluated.name: {} for each in passes})
     for each in passes:
@@ -137,7 +174,7 @@ def _query_column(name: str, block: Block) -> np.ndarray:
     elif all(row.get(name) is not None and np.size(row[name]) == 1 for row in rows):
         values = np.stack([np.ravel(row[name]) for row in rows])
         return values.astype(object) if values.dtype.kind in "SU" else values
-    raise BridgeError(f"Metrics with a query_key need one value of {name!r} in every row.")
+    raise BridgeError(f"A query_key or an interval_key needs one value of {name!r} in every row.")
 
 
 def _row_extracts(by_model: Mapping[str, Block]) -> list[dict[str, Any]]:

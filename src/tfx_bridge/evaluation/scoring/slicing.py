@@ -1,17 +1,14 @@
 """Groups a block's rows into TFMA's slices."""
 
 import collections
-import functools
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import tensorflow_model_analysis as tfma
 
-from tfx_bridge.compat.analysis import slice_keys
+from tfx_bridge.compat.slices import MISSING, is_value
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels.lists import densify
 
@@ -29,16 +26,18 @@ class Coded(NamedTuple):
     def of_lists(values: np.ndarray, counts: np.ndarray) -> "Coded":
         """Takes all the rows' values, and how many each row has."""
         values = values.astype(int) if values.dtype == bool else values
-        own, found = pd.factorize(values, use_na_sentinel=False)
-        # One object for every NaN, so that they are one key.
-        distinct = [math.nan if each != each else each for each in found.tolist()]
+        # Adding 0 makes -0.0 the same key as 0.0.
+        own, found = pd.factorize(values + 0.0 if values.dtype.kind == "f" else values)
+        distinct = [*found.tolist(), MISSING]  # NaN has the code -1.
         if counts.max(initial=0) <= 1:
-            codes = np.full(len(counts), len(distinct))
+            codes = np.full(len(counts), -1)
             codes[counts == 1] = own
-            return Coded(codes, [*((each,) for each in distinct), ()])
+            return Coded(codes % len(distinct), [(each,) for each in distinct])
         sets: dict[frozenset[int], int] = {}
         flat = iter(own.tolist())
-        rows = (frozenset(itertools.islice(flat, count)) for count in counts.tolist())
+        rows = (
+            frozenset(itertools.islice(flat, count) if count else [-1]) for count in counts.tolist()
+        )
         codes = np.array([sets.setdefault(row, len(sets)) for row in rows])
         return Coded(codes, [tuple(distinct[code] for code in each) for each in sets])
 
@@ -63,15 +62,10 @@ def split_by(numbers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 
 class Slicer:
-    """Groups rows by their feature values, then asks TFMA once for each distinct group."""
+    """Groups rows by their feature values, then finds the slices of each distinct group."""
 
     def __init__(self, specs: Sequence[Any]) -> None:
-        self._specs = [
-            (slice_features(spec), tfma.slicer.SingleSliceSpec(spec=spec)) for spec in specs
-        ]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_specs": self._specs}
+        self._specs = [(slice_features(spec), dict(spec.feature_values)) for spec in specs]
 
     @property
     def features(self) -> set[str]:
@@ -80,13 +74,13 @@ class Slicer:
     def slices(self, columns: Mapping[str, Coded], rows: range) -> Slices:
         """Returns the slices of `rows`, numbering them from 0."""
         members = collections.defaultdict(list)
-        for index, (names, _) in enumerate(self._specs):
+        for names, wanted in self._specs:
             own, joint = [columns[name] for name in names], np.zeros(len(rows), int)
             for codes, distinct in own:
                 joint = pd.factorize(joint * len(distinct) + codes[rows.start : rows.stop])[0]
             for _, group in split_by(joint):
                 values = tuple(each.distinct[each.codes[rows.start + group[0]]] for each in own)
-                for key in self._keys(index, values):
+                for key in _keys(dict(zip(names, values, strict=True)), wanted):
                     members[key].append(group)
         # Two specs can give one slice, and a row must count in it once.
         return {
@@ -94,15 +88,25 @@ class Slicer:
             for key, groups in members.items()
         }
 
-    @functools.cached_property
-    def _keys(self) -> Any:
-        @functools.lru_cache(maxsize=2**16)
-        def keys(index: int, values: tuple) -> list[tuple]:
-            names, spec = self._specs[index]
-            arrays = (np.array(value, dtype=object) for value in values)
-            try:
-                return slice_keys(dict(zip(names, arrays, strict=True)), [spec])
-            except ValueError as error:
-                raise BridgeError(f"Cannot slice on {names}: {error}") from error
 
-        return keys
+def _keys(row: Mapping[str, tuple], wanted: Mapping[str, str]) -> Iterator[tuple]:
+    """Yields a key for each choice of one value a feature. `wanted` are the values of a spec."""
+    choices = (
+        [
+            (name, value)
+            for value in (_decoded(name, each, is_a_key=name not in wanted) for each in values)
+            if name not in wanted or is_value(wanted[name], value)
+        ]
+        for name, values in row.items()
+    )
+    return itertools.product(*choices)
+
+
+def _decoded(name: str, value: Any, *, is_a_key: bool) -> Any:
+    try:
+        errors = "strict" if is_a_key else "surrogateescape"
+        return value.decode("utf-8", errors) if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        raise BridgeError(
+            f"Cannot slice on {name!r}: its value {value[:40]!r} is not UTF-8. Store it as text."
+        ) from None

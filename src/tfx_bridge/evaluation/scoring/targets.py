@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels import ResolvedLabelTransform, read_labels
-from tfx_bridge.labels.arguments import MAX_DEPTH
 from tfx_bridge.labels.lists import densify, is_list, spread_lists
 from tfx_bridge.labels.reading import unknown_label_error
 
@@ -45,24 +44,22 @@ class Targets:
         """One row's positions."""
         return self.mask.shape[1:]
 
+    @property
+    def are_one_hot(self) -> bool:
+        """Whether an identity label has rival classes. In a sequence, padding is all zeros."""
+        if self.label.encoding != "identity" or self.values.shape[-1] < 2:
+            return False
+        values = self.values[self.mask != 0]
+        totals = values.sum(axis=1)
+        totals = totals[totals != 0] if math.prod(self.shape) > 1 else totals
+        return bool(totals.size and values.min() >= 0 and np.allclose(totals, 1, atol=1e-3))
+
     def rows(self, rows: slice) -> "Targets":
         names = ("values", "mask", "example_weight", "positions", "skipped", "row_weight")
         arrays = {name: getattr(self, name)[rows] for name in names}
         return dataclasses.replace(
             self, **arrays, source=None if self.source is None else self.source[rows]
         )
-
-    def renumbered(self, id_map: np.ndarray) -> "Targets":
-        """Maps the ids to a model's own. Those that it lacks become `MAX_DEPTH`."""
-        ids = self.values.astype(int)
-        own = np.where(ids < 0, ids, np.append(id_map, MAX_DEPTH)[ids.clip(0, len(id_map))])
-        lacking = ids[self.mask != 0][own[self.mask != 0] == MAX_DEPTH]
-        if lacking.size and (self.label.on_unknown == "error" or self.label.encoding == "identity"):
-            raise BridgeError(
-                f"Label {self.label.key!r} has the id {lacking[0]}, whose class this model was not "
-                'trained with. Set on_unknown="skip", or run once without baseline_model.'
-            )
-        return dataclasses.replace(self, values=own.astype(self.values.dtype))
 
     def with_weights(self, weights: np.ndarray, key: str) -> "Targets":
         """Takes one weight for each row, or one for each position."""
@@ -93,7 +90,7 @@ class Targets:
             return self
         if self.label.on_unknown == "error":
             raise unknown_label_error(self.label.with_depth(depth), self.values[beyond].max())
-        skipped = self.skipped + _per_row(beyond)
+        skipped = self.skipped + per_row(beyond)
         if self.label.encoding == "multi_hot":
             return dataclasses.replace(
                 self, values=np.where(beyond, -1, self.values), skipped=skipped
@@ -141,10 +138,13 @@ def read_targets(
         features = ChainMap({label.key: tf.constant(vectors)}, dict(features))
     # Past the depth, the error should name the model's depth too, so `Targets.within` raises it.
     try:
-        batch = read_labels(label, features, check_depth=label.encoding == "identity")
+        batch = read_labels(
+            label, features, check_depth=label.encoding == "identity", dtype=tf.float64
+        )
     except tf.errors.InvalidArgumentError as error:
         raise BridgeError(f"Label {label.key!r} does not fit shape={label.shape}.") from error
     values, mask, unknown, source = (np.asarray(tensor) for tensor in batch)
+    values = narrowed(values) if label.encoding == "identity" else values
     if label.on_unknown == "error" and unknown.any():
         raise unknown_label_error(label, source[unknown][0])
     _check_weights(mask, f"mask {label.mask_key!r}")
@@ -156,13 +156,13 @@ def read_targets(
     is_ragged = present is not None and mask.ndim > 1 and not (label.shape or vector_length)
     positions = np.full(len(mask), math.prod(mask.shape[1:]))
     if present is not None and is_ragged:
-        positions = _per_row(present.reshape(*mask.shape, -1).any(axis=-1) if mask.size else mask)
+        positions = per_row(present.reshape(*mask.shape, -1).any(axis=-1) if mask.size else mask)
     elif present is not None and label.encoding != "multi_hot":
-        positions = np.minimum(positions, _per_row(present))
+        positions = np.minimum(positions, per_row(present))
         mask = (mask.T * (positions > 0)).T
     ones = np.ones(len(mask))
     targets = Targets(
-        label, is_ragged, values, mask, np.ones_like(mask), positions, _per_row(unknown), ones
+        label, is_ragged, values, mask, np.ones_like(mask), positions, per_row(unknown), ones
     )
     if label.prediction != "scores" and source.dtype == object:
         targets = dataclasses.replace(targets, source=source)
@@ -186,7 +186,14 @@ def _check_weights(weights: np.ndarray, what: str) -> None:
         raise BridgeError(f"The {what} {value} in some row. It must be a number from 0 up.")
 
 
-def _per_row(flags: Any) -> np.ndarray:
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """Returns float32, which users' metrics expect, unless that would change a value."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return narrow if (narrow == values).all() else values
+
+
+def per_row(flags: Any) -> np.ndarray:
     return np.count_nonzero(flags, axis=tuple(range(1, flags.ndim)))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tfx_bridge.report.page import canvas
 from tfx_bridge.report.page.limits import Limits
-from tfx_bridge.report.results import Results, number_of
+from tfx_bridge.report.results import Results, Series, number_of
 from tfx_bridge.storage.formats import Json
 
 _FIRST_THRESHOLD = 0.5
@@ -146,7 +146,7 @@ def _pairs(results: Results, field: str) -> Iterator[tuple[str, dict[str, Json]]
         if model != results.baseline:
             parts = (
                 results.output_title(model, output),
-                "" if class_id is None else f"class {class_id}",
+                "" if class_id is None else _class_title(results, model, output, class_id),
             )
             old = charts.get((results.baseline, output, class_id))
             yield ", ".join(filter(None, parts)), ({"old": old} if old else {}) | {"new": chart}
@@ -166,3 +166,7 @@ def _heat(grid: Json, low: float, high: float) -> Heat:
         paths[shade].append(f"M{left:g} {bottom:g}V{top:g}H{right:g}V{bottom:g}z")
     shades = [(round(shade / _SHADES, 2), "".join(each)) for shade, each in sorted(paths.items())]
     return Heat(shades, grid["outside"] / ((grid["outside"] + sum(grid["weights"])) or 1))
+
+
+def _class_title(results: Results, model: str, output: str, class_id: int) -> str:
+    return f"class {results.class_name(Series(model, output, '', class_id))}"

@@ -9,6 +9,7 @@ import tensorflow_model_analysis as tfma
 from google.protobuf import json_format
 
 from tfx_bridge.compat.analysis import SlicingDetails, config_pb2, metric_arguments
+from tfx_bridge.compat.slices import is_cross_gated_by, is_gated_by
 from tfx_bridge.report import text
 from tfx_bridge.report.reading.tfma_values import Key, aggregation_of, optional
 from tfx_bridge.storage.formats import Json
@@ -78,8 +79,7 @@ class Scope:
         self._is_cross = isinstance(spec, config_pb2.CrossSlicingSpec)
         first = spec.baseline_spec if self._is_cross else spec
         others = list(spec.slicing_specs) if self._is_cross else []
-        self._first = None if first is None else tfma.slicer.SingleSliceSpec(spec=first)
-        self._others = [tfma.slicer.SingleSliceSpec(spec=other) for other in others]
+        self._spec = spec
         self.name = text.EVERY_SLICE if first is None else _spec_name(first)
         if self._is_cross:
             self.name += f" minus {' or '.join(map(_spec_name, others)) or 'any other slice'}"
@@ -87,11 +87,9 @@ class Scope:
     def covers(self, features: Json, versus: Json | None) -> bool:
         if self._is_cross != (versus is not None):
             return False
-        if self._first and not self._first.is_slice_applicable(tuple(features.items())):
-            return False
-        return versus is None or any(
-            other.is_slice_applicable(tuple(versus.items())) for other in self._others
-        )
+        if versus is None:
+            return is_gated_by(tuple(features.items()), self._spec)
+        return is_cross_gated_by(tuple(features.items()), tuple(versus.items()), self._spec)
 
 
 @dataclasses.dataclass

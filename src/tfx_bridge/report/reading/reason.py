@@ -1,10 +1,23 @@
 """The sentences that say why a model was blessed or not."""
 
+from collections.abc import Sequence
+
 from tfx_bridge.report import text
 from tfx_bridge.storage.formats import Json
 
 
-def reason_for(blessed: bool | None, checks: list[Json], missing: list[str]) -> str:
+def reason_for(
+    blessed: bool | None, checks: list[Json], missing: list[str], near_values: Sequence[Json]
+) -> str:
+    reason = _main_reason(blessed, checks, missing)
+    for each in near_values[:1]:
+        feature, value = text.name(each["feature"]), text.name(each["value"])
+        nearest = ", ".join(map(text.name, each["nearest"]))
+        reason += f" No row has {feature}={value}. The nearest values are: {nearest}."
+    return reason
+
+
+def _main_reason(blessed: bool | None, checks: list[Json], missing: list[str]) -> str:
     applied = [check for check in checks if check["status"] != "skipped"]
     if blessed is None or (blessed and not applied):
         if checks and not applied:
@@ -19,7 +32,9 @@ def reason_for(blessed: bool | None, checks: list[Json], missing: list[str]) -> 
     failed = [check for check in applied if check["failures"]]
     if failed:
         others = f" {text.plural(len(failed) - 1, 'other threshold')} failed too."
-        return f"{_finding(failed[0])}.{others * (len(failed) > 1)}{_on_noise(applied, failed[0])}"
+        why = f" {text.name(why, 300)}" if (why := _quoted(failed[0]).get("why")) else ""
+        more = others * (len(failed) > 1) + _on_noise(applied, failed[0])
+        return f"{_finding(failed[0])}.{why}{more}"
     found = {name for check in applied if check["slices_checked"] for name in check["applies_to"]}
     if absent := [name for name in missing if name not in found]:
         return f"A threshold is set for {text.name(absent[0])}, and there is no such slice."
@@ -60,6 +75,8 @@ def _quoted(check: Json) -> Json:
 def _metric(check: Json) -> str:
     model = "" if check["model"] == "candidate" else check["model"]
     metric = text.name("/".join(filter(None, (model, check["output"], check["metric"]))))
+    if "class_name" in check:
+        return f"{metric} of {text.name(check['class_name'])}"
     return f"{metric} of class {check['class_id']}" if "class_id" in check else metric
 
 

@@ -57,7 +57,7 @@ def read_verdict(
     ]
     ranks = ("failed", "unchecked", "passed", "skipped")
     described.sort(key=lambda pair: (ranks.index(pair[0]["status"]), pair[1]))
-    checks = [check for check, _ in described]
+    checks = [check | _class_name(check, details["labels"]) for check, _ in described]
     # TFMA rubber-stamps a model that has no threshold to meet, but TFX does not bless it.
     is_stamp = validation.rubber_stamp and not validation.validation_details.slicing_details
     has_none = validation.missing_thresholds or (is_stamp and validation.validation_ok)
@@ -66,9 +66,16 @@ def read_verdict(
     reason = (
         "There are no metrics: no rows were evaluated."
         if is_empty
-        else reason_for(blessed, checks, missing)
+        else reason_for(blessed, checks, missing, details.get("near_values", ()))
     )
     return {"blessed": blessed, "reason": reason, "checks": checks, "missing_slices": missing}
+
+
+def _class_name(check: Json, labels: list[Json]) -> Json:
+    own = (label for label in labels if label["output"] in ("", check["output"]))
+    names = next(own, {}).get("class_names") or {}
+    name = names.get(str(check.get("class_id")))
+    return {} if name is None else {"class_name": name}
 
 
 def _checks(
@@ -119,7 +126,9 @@ def _describe(
             return {"slice": name, "text": note}
         held = margins.get(name, unread)
         fields = {"slice": name, **number_fields(value), "text": shown(value, held)}
-        if held.interval:
+        if math.isnan(value) and name in check.failures and check.failures[name].message:
+            fields["why"] = check.failures[name].message
+        elif held.interval:
             lower, upper = held.interval
             interval = f"{shown(lower, held)} to {shown(upper, held)}"
             fields |= {"lower": lower, "upper": upper, "interval": interval}

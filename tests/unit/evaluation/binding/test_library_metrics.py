@@ -145,15 +145,11 @@ def test_binary_labels_coded_minus_1_and_1_are_refused(tmp_path, class_name):
         evaluate_scores(tmp_path, config(class_name), VALUE, [0.9, 0.2], y=[1, -1])
 
 
-def test_pooling_two_softmax_columns_is_noted(tmp_path):
-    y, p = np.array([0, 1, 1, 0]), np.array([0.2, 0.9, 0.4, 0.5])
-    scores = np.stack([1 - p, p], axis=1)
-    result = evaluate_scores(tmp_path, config("AUC"), Y, scores, y=y)
-    assert result["auc"] == approx(
-        sklearn_metrics.roc_auc_score(np.eye(2)[y], scores, average="micro")
-    )
-    assert "AUC pools all classes" in result.details["notes"][0]
-    assert "binarize" in result.details["notes"][0]
+def test_pooling_the_classes_of_a_precision_is_noted(tmp_path):
+    y, scores = [0, 1, 2], [[0.6, 0.2, 0.2], [0.6, 0.2, 0.2], [0.3, 0.3, 0.4]]
+    result = evaluate_scores(tmp_path, config("Precision"), Y, scores, y=y)
+    assert result["precision"] == 0.5
+    assert "micro average" in result.details["notes"][0]
     narrowed = config(metric("Precision", class_id=1))
     assert evaluate_scores(tmp_path, narrowed, Y, scores, y=y).details["notes"] == []
 

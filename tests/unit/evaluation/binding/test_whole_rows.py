@@ -8,6 +8,7 @@ from seqeval.metrics import f1_score
 from sklearn.metrics import ndcg_score
 
 from tests.evaluation import row_metrics, support
+from tests.evaluation.reference import first_relevant
 from tests.evaluation.row_metrics import TAGS
 from tests.evaluation.support import confident, config, metric
 from tests.evaluation.without_beam import evaluate, evaluate_ids, evaluate_scores
@@ -103,8 +104,9 @@ def test_whole_rows_have_slices_intervals_and_ids(tmp_path):
     assert result.slices("candidate", diff=True)[(("group", 1),)]["value"] == approx(
         entity_f1(range(1, 30, 2)) - 1
     )
-    entries = result.messages[0].metric_keys_and_values
-    assert all(entry.HasField("confidence_interval") for entry in entries)
+    (overall,) = (each for each in result.messages if not each.slice_key.single_slice_keys)
+    entries = (each for each in overall.metric_keys_and_values if each.key.model_name != "baseline")
+    assert [entry.HasField("confidence_interval") for entry in entries] == [True, True]
 
 
 def test_a_level_must_be_declared(tmp_path):
@@ -160,12 +162,12 @@ def test_ndcg_and_mrr_of_each_row_s_real_documents(tmp_path, seed):
     metrics = config("NDCG", at_k, "MeanReciprocalRank", slices=[["group"]])
     result = evaluate_scores(tmp_path, metrics, label, scores, y=y, group=group)
 
-    order = np.argsort(np.where(is_real, -scores, np.inf), kind="stable")
-    is_relevant = np.take_along_axis(gains, order, 1) > 0
+    lists = zip(scores, gains, is_real, strict=True)
+    places = [first_relevant(own[real], gain[real]) for own, gain, real in lists]
     expected = {
         "ndcg": sklearns(gains, scores, is_real),
         **{f"ndcg topK:{k}": sklearns(gains, scores, is_real, k) for k in (1, 3)},
-        "mean_reciprocal_rank": is_relevant.any(axis=1) / (1 + is_relevant.argmax(axis=1)),
+        "mean_reciprocal_rank": np.array([np.mean(1 / each) for each in places]),
     }
     for key, rows in {(): group >= 0, (("group", 1),): group == 1}.items():
         assert result.slices()[key] == approx({k: v[rows].mean() for k, v in expected.items()})

@@ -88,13 +88,13 @@ def test_a_linear_layer_whose_scores_are_all_from_0_to_1(tmp_path, weight, accur
 def test_from_logits_on_scores_that_may_be_probabilities_is_refused(tmp_path):
     metrics = on_y(metric("BinaryCrossentropy", from_logits=True))
     with pytest.raises(BridgeError, match="may be probabilities rather than logits"):
-        evaluate_scores(tmp_path, metrics, None, special.expit(LOGIT), y=Y)
+        evaluate_scores(tmp_path, metrics, None, special.expit(LOGIT) / 2, y=Y)
 
 
 def test_a_late_row_that_contradicts_the_first_ones_is_refused(tmp_path):
     scores, y = [0.2, 0.7] * 600 + [-3.0], [0, 1] * 600 + [0]
     with pytest.raises(BridgeError, match=r"not probabilities.*label_transform="):
-        evaluate_scores(tmp_path, on_y("AUC"), None, scores, y=y)
+        evaluate_scores(tmp_path, on_y("BinaryAccuracy"), None, scores, y=y)
 
 
 def test_distributions_that_a_late_row_shows_to_be_logits_are_refused(tmp_path):

@@ -76,10 +76,25 @@ def test_the_same_holds_for_a_binary_model(tmp_path, endings):
 @pytest.mark.parametrize(
     ("metric_name", "arguments", "endings", "message"),
     [
-        ("AUC", {"from_logits": True}, (None, lambda x: 1 / (1 + tf.exp(-x))), "may be prob"),
-        ("AUC", {"from_logits": False}, (tf.sigmoid, None), "baseline's.*cannot be compared"),
+        (
+            "BinaryAccuracy",
+            {"from_logits": True},
+            (None, lambda x: 1 / (1 + tf.exp(-x))),
+            "may be prob",
+        ),
+        (
+            "BinaryAccuracy",
+            {"from_logits": False},
+            (tf.sigmoid, None),
+            "baseline's.*cannot be compared",
+        ),
         ("MeanSquaredError", {}, (tf.sigmoid, None), "baseline's.*cannot be compared"),
-        ("AUC", {}, (tf.sigmoid, None), "In the baseline.*not probabilities.*from_logits=True"),
+        (
+            "BinaryAccuracy",
+            {},
+            (tf.sigmoid, None),
+            "In the baseline.*not probabilities.*from_logits=True",
+        ),
     ],
 )
 def test_a_comparison_that_cannot_be_shown_fair_is_refused(

@@ -177,7 +177,7 @@ def test_binary_logits_become_probabilities_for_the_metrics_that_want_them(tmp_p
     assert result["perplexity"] == approx(math.exp(loss))
     with pytest.raises(BridgeError, match="from_logits=True"):
         unset = LabelTransform("y", encoding="identity")
-        evaluate_scores(tmp_path, config("AUC"), unset, logits, y=truth)
+        evaluate_scores(tmp_path, config("BinaryAccuracy"), unset, logits, y=truth)
 
 
 def test_regression_on_padded_sequences(tmp_path):

@@ -123,7 +123,7 @@ def test_one_label_a_row_is_not_taken_for_a_short_sequence(tmp_path):
 @pytest.mark.parametrize(
     ("last", "spec", "message"),
     [
-        ([], ([None, 2], tf.int64), "has 0 or 2 values.*Nothing is filled"),
+        ([], ([None, 2], tf.int64), "has 0 or 2 values.*Only a missing float"),
         ([1], ([None, 2], tf.int64), "has 1 or 2 values"),
         ([1, 2**40], ([None, 2], tf.int32), "change the feature's value 1099511627776"),
         ([1, 2**24 + 1], ([None, None], tf.float32), "change the feature's value 16777217"),
@@ -162,7 +162,7 @@ def test_padding_is_found_whatever_the_order(tmp_path, order, side):
         evaluate_scores(tmp_path, metrics, Y, scores, y=ids)
     ids[9] = [1, 0, 1, 2]
     result = evaluate_scores(tmp_path, metrics, Y, scores, y=ids)
-    assert "any padding was scored" in result.details["notes"][0]
+    assert "no sign of padding" in result.details["notes"][0]
 
 
 def test_a_weighted_example_count_sums_weights_as_in_stock(tmp_path):

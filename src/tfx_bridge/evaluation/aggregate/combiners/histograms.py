@@ -1,5 +1,6 @@
 """The two combiners behind the confusion-matrix family: a histogram, and counts at thresholds."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from tfx_bridge.compat import combiners as compat
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, BinnedSums, Results
+from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, BinnedSums, Results, Sums
 from tfx_bridge.evaluation.aggregate.examples import Examples
 from tfx_bridge.evaluation.aggregate.pairing import Pairing
 
@@ -47,8 +48,8 @@ class _Histogram(BinnedSums):
         )
         settings, is_kept = self._settings, np.ones(score.shape, bool)
         if settings.fractional_labels:
-            _check_shares(label)
-            # TFMA makes no bucket for these, and its top_k drops the first bucket that there is.
+            check_shares(label)
+            # TFMA makes no bucket for these.
             is_kept = weight != 0
         label, score, weight = label[is_kept], score[is_kept], weight[is_kept]
         # In TFMA's order, so that a score on an edge is rounded to the same side.
@@ -70,17 +71,36 @@ class _AtThresholds(BinnedSums):
 
     def entries(self, batch: Examples) -> _Entries:
         label, score, weight = self._pairing.flat(batch)
-        _check_shares(label)
+        check_shares(label)
         bins = np.searchsorted(self._thresholds, score.astype(float))
         terms = np.stack([(weight * label).ravel(), (weight * (1 - label)).ravel()], axis=1)
         return np.full(len(score), score.shape[1]), bins.ravel(), terms
 
     def values(self, bins: np.ndarray, totals: np.ndarray) -> Results:
-        counts = _split(bins, totals[:, 0], totals[:, 1], len(self._thresholds) + 1)
+        counts = split_at_each(bins, totals[:, 0], totals[:, 1], len(self._thresholds) + 1)
         # TFMA counts once for each time that a threshold is given.
         matrices = map(compat.Matrix, *((each[1:] * self._repeats).tolist() for each in counts))
         entries = (compat.ThresholdEntry(matrix, [], [], [], []) for matrix in matrices)
         return {self._key: dict(zip(self._thresholds.tolist(), entries, strict=True))}
+
+
+@dataclasses.dataclass(frozen=True)
+class AtOneThreshold(Sums):
+    """For one below 0, as with `top_k`. TFMA's histogram would cut at 0, or at its first bucket."""
+
+    key: Any
+    pairing: Pairing
+    threshold: float
+
+    def terms(self, batch: Examples) -> list[np.ndarray]:
+        label, score, weight = self.pairing.flat(batch)
+        check_shares(label)
+        said = score > self.threshold
+        cells = (label * said, (1 - label) * ~said, (1 - label) * said, label * ~said)
+        return [(weight * cell).sum(axis=1) for cell in cells]
+
+    def values(self, *totals: float) -> Results:
+        return {self.key: compat.Matrices([self.threshold], *([each] for each in totals))}
 
 
 def quicker(derived: Any) -> Any:
@@ -100,7 +120,9 @@ def quicker(derived: Any) -> Any:
         if not isinstance(buckets := values[source], _Buckets):
             return dict(derived.result(values))
         positive, _, weight = buckets.totals.T
-        tp, tn, fp, fn = _split(bin_of_bucket[buckets.ids], positive, weight - positive, len(cuts))
+        tp, tn, fp, fn = split_at_each(
+            bin_of_bucket[buckets.ids], positive, weight - positive, len(cuts)
+        )
         fn[is_past_one], tn[is_past_one] = tp[0], fp[0]
         tp[is_past_one] = fp[is_past_one] = 0
         return {target: compat.Matrices(thresholds, tp, tn, fp, fn)}
@@ -108,7 +130,7 @@ def quicker(derived: Any) -> Any:
     return type(derived)(derived.keys, result)
 
 
-def _split(
+def split_at_each(
     bins: np.ndarray, positive: np.ndarray, negative: np.ndarray, count: int
 ) -> tuple[np.ndarray, ...]:
     """Returns tp, tn, fp and fn for a cut just before each of `count` bins."""
@@ -118,9 +140,11 @@ def _split(
     return tp, tn, fp, fn
 
 
-def _check_shares(label: np.ndarray) -> None:
+def check_shares(label: np.ndarray) -> None:
     if (outside := label[~((label >= -_EPSILON) & (label <= 1 + _EPSILON))]).size:
-        raise BridgeError(f"A metric needs labels from 0 to 1, but one is {outside[0]:g}.")
+        raise BridgeError(
+            f"One label is {outside[0]:g}, outside 0 to 1. Code a binary label as 0 and 1."
+        )
 
 
 def _histogram(combiner: Any, keys: Sequence[Any]) -> Accumulator | None:

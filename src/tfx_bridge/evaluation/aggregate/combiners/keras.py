@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,8 +15,12 @@ from tfx_bridge.evaluation.aggregate.accumulator import CellByCell, Results, Sum
 from tfx_bridge.evaluation.aggregate.examples import Examples
 from tfx_bridge.evaluation.aggregate.groups import Groups
 from tfx_bridge.evaluation.aggregate.pairing import Pairing, Pairs
+from tfx_bridge.metrics import ratio
+from tfx_bridge.metrics.share import Share
 
 _SPLIT_EXAMPLES = 4
+# The most that ties beyond Keras's first and last thresholds may be able to move an AUC.
+_COARSEST_AUC = 0.1
 
 
 def _pairs(pairing: Pairing, batch: Examples) -> Pairs:
@@ -35,10 +40,12 @@ class KerasMean(Sums):
     dtype: str = "float32"
     is_sum: bool = False
     is_root: bool = False
+    is_share: bool = False
 
     def terms(self, batch: Examples) -> list[np.ndarray]:
         label, prediction, weight = _pairs(self.pairing, batch)
-        result = self.function(tf.cast(label, self.dtype), tf.cast(prediction, self.dtype))
+        dtype = "float64" if np.float64 in (label.dtype, prediction.dtype) else self.dtype
+        result = self.function(tf.cast(label, dtype), tf.cast(prediction, dtype))
         values = np.asarray(result, float)
         values = values[:, None] if values.ndim == 1 else values
         weight = weight.astype(float)[(..., *[None] * (values.ndim - weight.ndim))]
@@ -49,7 +56,7 @@ class KerasMean(Sums):
 
     def values(self, *totals: float) -> Results:
         total, weight = totals
-        mean = total / weight if weight else 0.0
+        mean = Share(ratio(total, weight), weight) if self.is_share else ratio(total, weight)
         return {self.key: total if self.is_sum else mean**0.5 if self.is_root else mean}
 
 
@@ -159,7 +166,29 @@ def _results(metric: Any) -> dict[str, Any]:
     """By what follows the metric's name, which is nothing unless its result is a dict."""
     result = metric.result()
     named = {f"/{k}": v for k, v in result.items()} if isinstance(result, dict) else {"": result}
-    return {name: np.array(value)[()] for name, value in named.items()}
+    return {name: value_of(metric, value) for name, value in named.items()}
+
+
+def value_of(metric: Any, result: Any) -> Any:
+    """Keras gives 0 for a share of nothing, and 0.5 for scores that are all near 0 or 1."""
+    value: Any = np.array(result)[()]
+    kind = type(metric).__name__
+    if value.ndim or type(metric).__module__.partition(".")[0] not in ("keras", "tf_keras"):
+        return value
+    if kind == "AUC":
+        hits, alarms = np.asarray(metric.true_positives), np.asarray(metric.false_positives)
+        with np.errstate(all="ignore"):
+            steps = np.diff(hits / hits[0], axis=0) * np.diff(alarms / alarms[0], axis=0)
+        tied = steps[0] + steps[-1]
+        is_set = len(hits) != 200  # The default number of thresholds.
+        is_known = (tied / 2 <= (1 if is_set else _COARSEST_AUC)).all()
+        size = min(hits[0].min(), alarms[0].min())
+        return Share(value, size, is_count=False) if is_known else math.nan
+    if kind in ("Precision", "Recall") or kind.endswith("Accuracy"):
+        variables = variables_of(metric)
+        size = np.sum(variables if kind in ("Precision", "Recall") else variables[-1])
+        return Share(value if size else math.nan, size)
+    return value
 
 
 def reset(metric: Any) -> Any:

@@ -11,7 +11,8 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, CellByCell, Results, Sums
 from tfx_bridge.evaluation.aggregate.examples import Examples
 from tfx_bridge.evaluation.aggregate.pairing import Pairing
-from tfx_bridge.metrics import ratio
+from tfx_bridge.metrics import ratio, ties
+from tfx_bridge.metrics.share import Share
 
 
 class _Ranked(Sums):
@@ -20,17 +21,20 @@ class _Ranked(Sums):
         self._pairing = Pairing.of(combiner, keys[0], sub_key=None, reads_no_label=bool(feature))
         self.features = [feature] if feature else []
 
-    def ranked(self, batch: Examples) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each query's relevances from its best score down, and its weight."""
+    def ranked(self, batch: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns each query's relevances from its best score down, their ties, and its weight."""
         relevance, scores, _ = pairs = self._pairing.whole(batch)
         if scores.ndim > 2:
             raise BridgeError("Ranking needs one score for each row.")
         if self._feature:
             relevance = batch.features[self._feature]
-        relevance = relevance.reshape(*scores.shape, -1)
-        # The very sort that TFMA uses, since it decides how ties fall.
-        order = np.argsort(scores, axis=1)[:, ::-1, None]
-        return np.take_along_axis(relevance, order, axis=1), pairs.single_weight()
+        relevance = relevance.reshape(*scores.shape, -1).astype(float)
+        if not np.isfinite(relevance).all():
+            raise BridgeError("Some row's relevance is NaN or infinite.")
+        order = np.argsort(scores, axis=1)[:, ::-1]
+        is_first = np.arange(scores.size) % scores.shape[1] == 0
+        tie = ties.groups_of(is_first, np.take_along_axis(scores, order, axis=1).ravel())
+        return np.take_along_axis(relevance, order[..., None], axis=1), tie, pairs.single_weight()
 
     def values(self, *totals: float) -> Results:
         *sums, weight = totals
@@ -41,22 +45,31 @@ class _Ranked(Sums):
 
 class _NDCG(_Ranked):
     def terms(self, batch: Examples) -> list[np.ndarray]:
-        gains, weight = self.ranked(batch)
+        gains, tie, weight = self.ranked(batch)
         gains = gains[..., 0]
         weight = np.where(gains.max(axis=1) <= 0, 0, weight)
+        shared = ties.shared(gains.ravel(), tie).reshape(gains.shape)
         discounts = np.log2(np.arange(2, gains.shape[1] + 2))
-        found, best = (np.cumsum(g / discounts, axis=1) for g in (gains, np.sort(gains)[:, ::-1]))
+        found, best = (np.cumsum(g / discounts, axis=1) for g in (shared, np.sort(gains)[:, ::-1]))
         ndcg = np.where(best > 0, found / best, 0)
         places = (min(key.sub_key.top_k, len(discounts)) - 1 for key in self._keys)
         return [*(ndcg[:, place] * weight for place in places), weight]
 
+    def values(self, *totals: float) -> Results:
+        means = super().values(*totals)
+        return {key: Share(mean, totals[-1], is_count=False) for key, mean in means.items()}
+
 
 class _MinLabelPosition(_Ranked):
     def terms(self, batch: Examples) -> list[np.ndarray]:
-        labels, weight = self.ranked(batch)
+        labels, tie, weight = self.ranked(batch)
         is_relevant = labels.sum(axis=2) > 0
         weight = weight * is_relevant.any(axis=1)
-        return [(is_relevant.argmax(axis=1) + 1) * weight, weight]
+        # The first of r relevant rows among n tied ones comes at (n + 1) / (r + 1), on average.
+        first = tie.reshape(is_relevant.shape)[np.arange(len(weight)), is_relevant.argmax(axis=1)]
+        size, found = (np.bincount(tie, each)[first] for each in (None, is_relevant.ravel()))
+        before = np.searchsorted(tie, first) % is_relevant.shape[1]
+        return [(before + (size + 1) / (found + 1)) * weight, weight]
 
 
 class _QueryStatistics(CellByCell):

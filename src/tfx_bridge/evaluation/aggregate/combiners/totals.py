@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from tfx_bridge.compat import analysis
-from tfx_bridge.compat.combiners import settings_of
+from tfx_bridge.compat.combiners import CLASS_SHARES, settings_of
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, Results, Sums
 from tfx_bridge.evaluation.aggregate.examples import Examples
@@ -95,10 +95,10 @@ class _Tjur(_Totals):
 _ERRORS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "_MeanAbsoluteErrorCombiner": lambda y, p: np.abs(y - p),
     "_MeanSquaredErrorCombiner": lambda y, p: (y - p) ** 2,
-    "_MeanAbsolutePercentageErrorCombiner": lambda y, p: np.where(
-        y == 0, np.nan, 100 * np.abs((y - p) / y)
+    "_MeanAbsolutePercentageErrorCombiner": lambda y, p: (
+        100 * np.abs(y - p) / np.maximum(np.abs(y), np.finfo(float).eps)  # As in scikit-learn.
     ),
-    "_MeanSquaredLogarithmicErrorCombiner": lambda y, p: (np.log(y + 1) - np.log(p + 1)) ** 2,
+    "_MeanSquaredLogarithmicErrorCombiner": lambda y, p: (np.log1p(y) - np.log1p(p)) ** 2,
 }
 
 
@@ -106,13 +106,16 @@ class _RegressionError(_Mean):
     def terms(self, batch: Examples) -> _Terms:
         label, prediction, weight = self.flat(batch)
         error = _ERRORS[type(self.combiner).__name__](label, prediction)
-        is_left_out = np.isnan(error)
-        return _weighted(np.where(is_left_out, 0, weight), np.where(is_left_out, 0, error), 1)
+        if not np.isfinite(error := np.where(weight == 0, 0, error)).all():
+            at = np.flatnonzero(~np.isfinite(error))[0]
+            raise BridgeError(
+                f"It is undefined for the label {label.flat[at]:g} and the prediction "
+                f"{prediction.flat[at]:g}. Use another metric, or limit the model's output."
+            )
+        return _weighted(weight, error, 1)
 
 
 class _BinaryCrossEntropy(_Mean):
-    """Unlike Keras's, it does not clip."""
-
     def terms(self, batch: Examples) -> _Terms:
         pairs, smoothing = self.pairing.whole(batch), self.settings.label_smoothing
         y, p = by_example(pairs.label), by_example(pairs.prediction).astype(float)
@@ -120,7 +123,7 @@ class _BinaryCrossEntropy(_Mean):
         if self.settings.from_logits:
             loss = np.maximum(p, 0) - p * y + np.log1p(np.exp(-np.abs(p)))
         else:
-            loss = -y * np.log(p) - (1 - y) * np.log(1 - p)
+            loss = y * clipped_loss(p) + (1 - y) * clipped_loss(1 - p)
         weight = _only_weight(pairs.weight)
         return loss.mean(axis=1) * weight, weight
 
@@ -205,7 +208,7 @@ COMBINERS: dict[str, Callable[..., Accumulator | None]] = {
     "_TjurDiscriminationCombiner": _Tjur,
     "_BinaryCrossEntropyCombiner": _BinaryCrossEntropy,
     "_CategoricalCrossEntropyCombiner": _CategoricalCrossEntropy,
-    "_ClassWeightsFromLabelsCombiner": _ClassShares,
+    CLASS_SHARES: _ClassShares,
     "_BooleanFlipCountsCombiner": _Flips,
     "_SymmetricPredictionDifferenceCombiner": _PredictionDifference,
     **dict.fromkeys(_ERRORS, _RegressionError),

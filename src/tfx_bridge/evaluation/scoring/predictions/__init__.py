@@ -16,7 +16,7 @@ from tfx_bridge.metrics import Need
 # The columns that there can be, by a label's `prediction`.
 GIVES = {"scores": Scores.gives, "ids": Ids.gives, "ranked_ids": RankedIds.gives}
 # These say nothing about what scores are.
-NEUTRAL = Need.ORDER | Need.OFFSET | Need.NAMES
+NEUTRAL = Need.ORDER | Need.ODDS | Need.OFFSET | Need.NAMES
 
 
 def prediction_for(

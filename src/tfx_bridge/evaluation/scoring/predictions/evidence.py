@@ -16,6 +16,8 @@ class Evidence(enum.Flag):
     NOT_A_DISTRIBUTION = enum.auto()
     FRACTION = enum.auto()  # A score strictly between 0 and 1.
     HALF_OR_MORE = enum.auto()  # Among scores that are all from 0 to 1.
+    ENDS_AT_ZERO = enum.auto()  # The highest of the first rows' scores is 0, or just below.
+    FILLS_UNIT_RANGE = enum.auto()  # Those scores come near 0 and 1, and pass neither.
     LABEL_NOT_BINARY = enum.auto()
     SEVERAL_LABELS = enum.auto()  # In one row.
     SEVERAL_OUTPUTS = enum.auto()

@@ -19,8 +19,20 @@ class Logits(Scores):
         are_reduced = self.label.encoding == "one_hot" and output.shape[1] > 2
         if not are_reduced or self.needs & (Need.SCORES | Need.LOGITS):
             logits = output[positions]
-            columns |= {Need.LOGITS: logits, Need.SCORES: self._probabilities(logits)}
+            # Of a yes-or-no question, 1 - p is read too, and float32 has few digits of that.
+            precise = logits if are_reduced else logits.astype(float)
+            columns |= {Need.LOGITS: logits, Need.SCORES: self._probabilities(precise)}
         return columns, evidence_in(output, positions)
+
+    def odds(self, scores: np.ndarray) -> np.ndarray:
+        if not (self.is_exclusive(scores.shape[1]) and len(scores)):
+            return scores
+        best, logits = (np.arange(len(scores)), scores.argmax(axis=1)), scores.astype(float)
+        with np.errstate(all="ignore"):
+            log_p = special.log_softmax(logits, axis=1)
+            odds, logits[best] = log_p - np.log1p(-np.exp(log_p)), -np.inf
+            odds[best] = scores[best] - special.logsumexp(logits, axis=1)
+        return odds
 
     def _probabilities(self, logits: np.ndarray) -> np.ndarray:
         if not len(logits):

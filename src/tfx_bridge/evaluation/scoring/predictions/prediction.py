@@ -49,6 +49,10 @@ class Prediction(abc.ABC):
         """As in `Outcomes`."""
         return None
 
+    def odds(self, scores: np.ndarray) -> np.ndarray:
+        """Returns `Need.ODDS`, given some positions' scores."""
+        return scores
+
     def finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():
             raise BridgeError(

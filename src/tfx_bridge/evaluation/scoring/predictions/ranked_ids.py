@@ -28,7 +28,7 @@ class RankedIds(Prediction):
     """
 
     meaning = "ranked_ids"
-    gives = Need.CORRECT | Need.OUTSCORED_BY | Need.RANK | Need.PLACES | Need.OFFSET
+    gives = Need.CORRECT | Need.OUTSCORED_BY | Need.RANK | Need.PLACES | Need.TIED | Need.OFFSET
 
     @functools.cached_property
     def label_as_read(self) -> ResolvedLabelTransform:
@@ -84,7 +84,7 @@ class RankedIds(Prediction):
         columns = {need: column[positions] for need, column in output.items()}
         rank = np.fmin.reduce(columns[Need.PLACES], axis=1, initial=np.inf)
         columns |= {Need.RANK: rank, Need.OUTSCORED_BY: rank - 1, Need.CORRECT: rank == 1}
-        return columns, Evidence.NOTHING
+        return columns | {Need.TIED: np.zeros(len(rank), int)}, Evidence.NOTHING
 
     @functools.cached_property
     def _entries(self) -> np.ndarray:

@@ -63,7 +63,7 @@ class Scores(Prediction):
         output = np.asarray(output)
         self._check_type(tf.as_dtype(output.dtype), output)
         if output.dtype not in (np.float32, np.float64):
-            output = output.astype(np.float32)
+            output = output.astype(np.float64 if output.itemsize > 2 else np.float32)
         width = self._width(targets, output.shape[1:], lambda: targets.values.max(initial=0))
         if self.label.encoding != "identity":
             targets = targets.within(width)
@@ -103,7 +103,9 @@ class Scores(Prediction):
             if output.shape[1] == 1:
                 negative = np.zeros_like(output) if from_logits else 1 - output
                 output, label = np.hstack([negative, output]), np.hstack([1 - label, label])
-            if not (np.isin(label, (0, 1)).all() and (label.sum(axis=1) == 1).all()):
+            is_one_hot = np.isin(label, (0, 1)).all() and (label.sum(axis=1) == 1).all()
+            # As in Keras, a top-k accuracy takes a soft label's likeliest class.
+            if not is_one_hot and self.needs & Need.ONE_CLASS != Need.OUTSCORED_BY | Need.TIED:
                 raise BridgeError(
                     f"A metric needs one class a position, but label {self.label.key!r} is neither "
                     "binary nor one-hot. Code a binary label as 0 and 1, use regression metrics, "

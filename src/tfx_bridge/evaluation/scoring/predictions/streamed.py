@@ -15,10 +15,11 @@ from tfx_bridge.evaluation.scoring.predictions.logits import Logits, LogitsBesid
 from tfx_bridge.evaluation.scoring.predictions.prediction import Prediction, Reduction
 from tfx_bridge.evaluation.scoring.predictions.probabilities import EXACT
 from tfx_bridge.evaluation.scoring.targets import Targets
+from tfx_bridge.evaluation.scoring.translation import Translation
 from tfx_bridge.metrics import reductions
 from tfx_bridge.metrics.outcomes import Columns, Need
 
-ALL_SCORES = Need.SCORES | Need.LOGITS | Need.ORDER
+ALL_SCORES = Need.SCORES | Need.LOGITS | Need.ORDER | Need.ODDS
 # A softmax gives 0 from about -87 down, and may tie logits that are this many last digits apart.
 _LOWEST_LOG_PROBABILITY, _SOFTMAX_ROUNDING = -80, 32
 # Further down the order, close scores are common, and they decide no place in a top k.
@@ -32,10 +33,11 @@ class Streamed(Prediction):
     gives = ~(Need.TEXT | Need.PAIR | ALL_SCORES)
 
     whole: Prediction
+    translation: Translation | None
 
     @staticmethod
-    def of(whole: Prediction) -> "Streamed":
-        return Streamed(**vars(whole), whole=whole)
+    def of(whole: Prediction, translation: Translation | None = None) -> "Streamed":
+        return Streamed(**vars(whole), whole=whole, translation=translation)
 
     @property
     def meaning(self) -> str:  # type: ignore[override]
@@ -51,7 +53,11 @@ class Streamed(Prediction):
     ) -> tuple[Targets, Deferred | np.ndarray]:
         if not isinstance(output, Deferred):
             return self.whole.align(targets, output)
-        targets, _ = self.whole.align(targets, np.broadcast_to(np.float32(0), output.shape))
+        shape = (
+            *output.shape[:-1],
+            self.translation.depth if self.translation else output.shape[-1],
+        )
+        targets, _ = self.whole.align(targets, np.broadcast_to(np.float32(0), shape))
         return targets, output.by_position()
 
     def reduce(
@@ -70,11 +76,14 @@ class Streamed(Prediction):
         is_clipped = are_probabilities or isinstance(self.whole, LogitsBesideProbabilities)
         is_rounded = is_clipped or bool(output.layer and output.layer.activation)
         slack = is_rounded * _SOFTMAX_ROUNDING * np.finfo(output.states.dtype.as_numpy_dtype).eps
+        own = self.translation.own_ids[label].clip(0) if self.translation else label
         if output.layer and not deferred.has_gpu():
-            summary = tiles.summarize(output, positions, label, slack, self._exact_places)
+            summary = tiles.summarize(output, positions, own, slack, self._exact_places)
         else:
             are_given = are_probabilities and not output.layer
-            summary = on_device.summarize(output, positions, label, slack, are_given=are_given)
+            summary = on_device.summarize(output, positions, own, slack, are_given=are_given)
+        if self.translation:
+            summary = summary._replace(predicted=self.translation.shared_ids[summary.predicted])
         with np.errstate(all="ignore"):
             loss = summary.best - summary.true + np.log(summary.total)
             columns = self._columns(summary, loss, label, is_clipped)
@@ -95,9 +104,9 @@ class Streamed(Prediction):
 
     @property
     def _exact_places(self) -> float:
-        if self.needs & reductions.COUNTS_TIES:
+        if self.needs & reductions.GIVES_PLACES:
             return np.inf
-        return _TOP_PLACES if Need.OUTSCORED_BY in self.needs else 0
+        return _TOP_PLACES if self.needs & reductions.COUNTS_RIVALS else 0
 
     def _are_probabilities(self, output: Deferred, first: Evidence) -> bool:
         if output.layer:
@@ -114,7 +123,9 @@ class Streamed(Prediction):
         }
         if self.needs & reductions.COUNTS_RIVALS:
             columns[Need.OUTSCORED_BY] = summary.above
-        if self.needs & reductions.COUNTS_TIES:
+        if Need.TIED in self.needs:
+            columns[Need.TIED] = np.zeros_like(summary.above)
+        if self.needs & reductions.GIVES_PLACES:
             columns[Need.RANK] = 1 + summary.above
         return reductions.with_labels(columns, label.copy(), self.needs)
 
@@ -130,6 +141,8 @@ class Streamed(Prediction):
         parts, evidence = [], Evidence.NOTHING
         for cut in output.cuts(len(positions)):
             scores = output.scores(positions[cut])
+            if self.translation:
+                scores = self.translation.of_scores(scores, are_logits=self.meaning == "logits")
             columns, seen = self.whole.reduce(scores, np.arange(len(scores)), label[cut])
             parts.append(columns)
             evidence |= seen

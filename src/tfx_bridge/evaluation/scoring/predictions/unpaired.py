@@ -18,7 +18,7 @@ class Unpaired(Prediction):
     """A row is one position, and metrics get its output as it is."""
 
     meaning = "values"
-    gives = Need.SCORES | Need.ORDER | Need.OFFSET
+    gives = Need.SCORES | Need.ORDER | Need.ODDS | Need.OFFSET
 
     def check_output(
         self, targets: Targets, spec: tf.TensorSpec, largest_id: Callable[[], int]

@@ -1,6 +1,7 @@
-"""Ways to get a worse model blessed. Each is tried with a label transform, and with none."""
+"""Damaged inputs and failed runs, through the executor, with a label transform and with none."""
 
 import gzip
+import shutil
 from pathlib import Path
 
 import apache_beam as beam
@@ -15,6 +16,8 @@ from tests.evaluation.support import confident, config, echo_model, metric, no_w
 from tfx_bridge import LabelTransform
 from tfx_bridge.compat.evaluator import StockEvaluatorExecutor
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.output.tfma_files import Output
+from tfx_bridge.evaluation.standalone import evaluate_saved_model
 from tfx_bridge.report import Evaluation
 
 ROWS = 400
@@ -183,3 +186,27 @@ def test_outputs_that_the_export_names_otherwise(tmp_path, evaluate):
     labels = [LabelTransform("y", encoding="identity", output_name=n) for n in ("buy", "click")]
     with pytest.raises(BridgeError, match=r"'buy'.*'output_0', 'output_1'\.$"):
         evaluate(metrics, label=labels, **inputs)
+
+
+def test_a_run_that_was_killed_as_it_published_leaves_nothing_to_the_next(tmp_path, monkeypatch):
+    def run(**options):
+        evaluate_saved_model(inputs["model"].uri, inputs["examples"].uri, BINARY, output, **options)
+
+    def killed(*arguments):
+        shutil.copytree(output, tmp_path / "as_it_was_left")
+        raise KeyboardInterrupt
+
+    inputs, output = inputs_of(tmp_path), tmp_path / "output"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Output, "publish", killed)
+        run(worst_examples=3)
+    shutil.copytree(tmp_path / "as_it_was_left", output, dirs_exist_ok=True)
+    assert (output / "worst_examples.json").exists()
+    run()
+    assert Evaluation.load(output).worst_examples().empty
+
+
+def test_a_stray_copy_of_a_file_is_read_once(tmp_path, evaluate):
+    inputs = inputs_of(tmp_path)
+    shutil.copy(tmp_path / "rows/Split-eval/part-0.gz", tmp_path / "rows/Split-eval/part-0 (1).gz")
+    assert evaluate("ExampleCount", **inputs)["example_count"] == ROWS

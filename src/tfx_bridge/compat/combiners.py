@@ -98,7 +98,7 @@ def histogram_to_matrices(derived: Any) -> HistogramToMatrices | None:
     )
 
 
-def function_of_mean(metric: Any) -> Callable[[Any, Any], Any]:
+def function_of_mean(metric: Any) -> functools.partial:
     """Returns the function of each example that a Keras 2 `MeanMetricWrapper` averages."""
     return functools.partial(metric._fn, **metric._fn_kwargs)
 

@@ -14,9 +14,13 @@ KERAS_2_METADATA = "keras_metadata.pb"
 
 
 class Compiled(NamedTuple):
-    """The keys of a model's compiled metrics and losses, and a function that loads a copy of it."""
+    """A model's compiled metrics and losses, and a function that loads a copy of it.
+
+    `definitions` has, for each key, the metric or the losses that give its value.
+    """
 
     keys: Sequence[Any]
+    definitions: Sequence[Sequence[Any]]
     load: Callable[[], Any] | None  # None if only `Model.evaluate` can compute them.
 
 
@@ -25,8 +29,14 @@ def compiled_metrics(shared_model: Any, model_name: str, eval_config: Any) -> Co
     for each in keras_util.metric_computations_using_keras_saved_model(
         model_name, loader, eval_config
     ):
-        is_compiled = isinstance(each.combiner, keras_util._KerasCompiledMetricsCombiner)
-        return Compiled(each.keys, loader.construct_fn if is_compiled else None)
+        if not isinstance(each.combiner, keras_util._KerasCompiledMetricsCombiner):
+            return Compiled(each.keys, (), None)
+        model = loader.load()
+        by_output = model.compiled_loss.metrics[1:]
+        losses = [loss for loss in tf.nest.flatten(model.compiled_loss._losses) if loss]
+        definitions = [[metric] for metric in model.compiled_metrics.metrics]
+        definitions += [losses, *([loss] for loss in losses[: len(by_output)])]
+        return Compiled(each.keys, definitions, loader.construct_fn)
     return None
 
 

@@ -210,3 +210,13 @@ def test_a_stray_copy_of_a_file_is_read_once(tmp_path, evaluate):
     inputs = inputs_of(tmp_path)
     shutil.copy(tmp_path / "rows/Split-eval/part-0.gz", tmp_path / "rows/Split-eval/part-0 (1).gz")
     assert evaluate("ExampleCount", **inputs)["example_count"] == ROWS
+
+
+def test_a_folder_of_rows_among_the_files(gate):
+    examples = gate.examples(y=[0, 1], p=[0.1, 0.9])
+    split, metrics = Path(examples.uri, "Split-eval"), support.config("AUC", prediction_key="p")
+    shutil.copytree(split, split / "beam-temp-1")
+    assert gate.run(metrics, examples=examples)["auc"] == 1
+    (split / "beam-temp-1").rename(split / "hard")
+    with pytest.raises(BridgeError, match="hard lies among the examples"):
+        gate.run(metrics, examples=examples)

@@ -62,11 +62,18 @@ def whole_folders(files: Iterable[str]) -> list[list[str]]:
 
 
 def notes_on_folders(folders: Iterable[str]) -> list[str]:
-    """Names what `storage.files_in` passes over."""
+    """Names what `storage.files_in` passes over. Refuses an inner folder that may hold rows."""
     skipped = []
     for folder in dict.fromkeys(folders):
         paths = {storage.join(folder, name) for name in storage.names_in(folder)}
         skipped += sorted(paths - set(storage.files_in(folder)))
+    for path in skipped:
+        is_scratch = storage.name_of(path).startswith((".", "_", "beam-temp"))
+        if not is_scratch and storage.names_in(path):
+            raise BridgeError(
+                f"The folder {path} lies among the examples, and any rows in it would be left out. "
+                "Move it away, or move its files up beside the others."
+            )
     return passed_over(skipped, "each is a hidden file or a folder")
 
 

@@ -89,6 +89,7 @@ def make_plan(job: Job) -> Plan:
     bindings = _bind(job, config, opened, planned[0], list(labels))
     baseline = next((spec.name for spec in specs if spec.is_baseline), None)
     thresholds = thresholds_in(config.metrics_specs, bindings, baseline)
+    compiled_metrics.check_alike(bindings, thresholds)
     planned = meanings.with_meanings(planned, bindings, job)
     meanings.check_changes_compare(planned, bindings, thresholds)
     for each in planned:

@@ -42,6 +42,7 @@ setup(
             "apache-beam",
             "google-crc32c",
             "ipython",
+            "isal",
             "ml-metadata",
             "tensorflow-data-validation",
             "tensorflow-metadata",

@@ -1,6 +1,7 @@
 """Plans a job, runs it, audits the run, and only then publishes the results and the verdict."""
 
 import contextlib
+import gc
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +32,7 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline] | None = None)
 
     With no `make_pipeline`, it runs without Beam, unless TFMA's extractors need that.
     """
-    with _explaining_inference(job):
+    with _explaining_inference(job), _with_imports_frozen():
         plan = make_plan(job)
         stages = Stages.of(plan)
         stages.output.start()
@@ -58,6 +59,19 @@ def _missing_slices(validation: Any) -> list[Any]:
     crosses = validation.missing_cross_slices
     sides = (spec for cross in crosses for spec in (cross.baseline_spec, *cross.slicing_specs))
     return [*validation.missing_slices, *sides]
+
+
+@contextlib.contextmanager
+def _with_imports_frozen() -> Iterator[None]:
+    """TensorFlow and TFX hold millions of objects, and a full collection of garbage visits all."""
+    if gc.get_freeze_count():
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 @contextlib.contextmanager

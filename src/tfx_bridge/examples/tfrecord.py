@@ -8,11 +8,11 @@ import functools
 import gzip
 import io
 import struct
-import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import google_crc32c
+from isal import igzip, isal_zlib
 
 from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
@@ -20,6 +20,7 @@ from tfx_bridge.errors import BridgeError
 MAX_RECORD_BYTES = 256 << 20
 
 _LENGTH, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+_InflateError: Any = isal_zlib.error  # Its stub calls the class an instance.
 
 
 def is_compressed(path: str) -> bool:
@@ -39,7 +40,8 @@ def read_records(
     with open_file(path) as file:
         is_gzip = _starts_compressed(file.read(_LENGTH.size), path)
         file.seek(0)
-        stream: Any = gzip.GzipFile(fileobj=file) if is_gzip else None
+        # ISA-L inflates three times as fast as zlib.
+        stream: Any = igzip.GzipFile(fileobj=file) if is_gzip else None
         read = io.BufferedReader(stream, 1 << 16).read if stream else file.read
         try:
             while header := read(_LENGTH.size):
@@ -54,7 +56,7 @@ def read_records(
                 if _CHECKSUM.unpack(read(_CHECKSUM.size))[0] != _checksum(record):
                     raise _damaged(path)
                 yield record
-        except (struct.error, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        except (struct.error, EOFError, gzip.BadGzipFile, _InflateError) as error:
             raise _damaged(path) from error
 
 

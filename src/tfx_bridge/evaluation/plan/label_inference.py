@@ -109,7 +109,7 @@ def infer(
     if key not in features or (readers.only_count and len(model.outputs) > 1):
         return unlabelled
 
-    values, present = map(np.asarray, densify(sample.by_row(key, features)))
+    values, present = map(np.asarray, densify(sample.aligned(key, features)))
     label = _Feature(values[present], _row_shape(features[key], present))
     weights = densify(features[weight_key])[0] if weight_key else tf.ones([1, 1])
     arguments = _fitting(label, model, output, readers, math.prod(weights.shape[1:]), sample)

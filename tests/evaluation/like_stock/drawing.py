@@ -92,7 +92,9 @@ def columns_of(random, task):
             np.argsort(random.random((ROWS, *shape))) / 4 + 0.05 if shape[0] > 1 else on_edges
         )
         # No two others share one of stock's 10,000 buckets.
-        others = (random.permutation(9_000)[: on_edges.size].reshape(on_edges.shape) + 1.5) / 10_000
+        buckets = random.permutation(9_000)[: on_edges.size].reshape(on_edges.shape) + 1
+        buckets = np.where((buckets + 1) % 500 < 2, 9_100 + buckets // 250, buckets)
+        others = (buckets + 0.5) / 10_000
         is_on_edge = random.random(on_edges.shape) < (0 if task == "ranking" else 0.6)
         return np.where(is_on_edge, on_edges, others)
 
@@ -171,7 +173,15 @@ def _stock_is_right(task, spec):
     if "Percentage" in config.class_name or (is_pooled and not library_classes.may_pool(config)):
         return False
     # Where a slice lacks a class, its averages take that class's AUC for 0, or its recall for NaN.
-    if spec.aggregate.weighted_macro_average and classes & library_classes.READ_PROBABILITIES:
+    may_be_nan = library_classes.READ_PROBABILITIES | {"Calibration"}
+    if spec.aggregate.weighted_macro_average and classes & may_be_nan:
+        return False
+    # Stock takes a class id for the target of every column, and gives these two one matrix.
+    if (task, config.class_name) == ("ids", "BinaryCrossEntropy") and not is_by_class:
+        return False
+    if config.class_name == "MultiClassConfusionMatrixAtThresholds":
+        return False
+    if config.class_name == "ExampleCount" and spec.query_key and spec.example_weights.weighted:
         return False
     if task == "regression":
         return not classes & library_classes.READ_PROBABILITIES
@@ -179,6 +189,9 @@ def _stock_is_right(task, spec):
     is_narrowed = {"top_k", "class_id"} & analysis.metric_arguments(config).keys()
     # Stock would mix such a metric's counts up with those of another, or of another class.
     if is_by_class and (is_narrowed or config.class_name.startswith("RelativeCoefficient")):
+        return False
+    # In a slice where a class is never among the top ones, stock takes it to be so always.
+    if len(is_narrowed) == 2:
         return False
     if (task == "ranking" and is_narrowed) or (
         has_top_k and re.search("Error|Entropy", config.class_name)

@@ -94,7 +94,7 @@ def streams_of(bindings: Sequence[Binding], config: Any) -> dict[str, Stream]:
 
 def _stream(bindings: Sequence[Binding], config: Any) -> Stream:
     accumulators: list[Accumulator] = []
-    groups: dict[tuple[View, bytes], list] = collections.defaultdict(list)
+    groups: dict[tuple[View, bytes, str], list] = collections.defaultdict(list)
     for each in bindings:
         if isinstance(each, OwnBinding):
             accumulators.append(accumulator_for(each.metric, *each.needs.values(), *each.keys))
@@ -102,10 +102,14 @@ def _stream(bindings: Sequence[Binding], config: Any) -> Stream:
             accumulators.append(CompiledMetrics(each))
         elif isinstance(each, LibraryBinding):
             for spec in _by_average(each.for_tfma):
-                group = each.view, spec.aggregate.SerializeToString(deterministic=True)
-                name = each.spec.metrics[0].class_name
-                groups[group] += [(name, c) for c in _computations(each, spec, config)]
-    libraries = [LibraryMetrics(view, computations) for (view, _), computations in groups.items()]
+                metric = each.spec.metrics[0]
+                # TFMA keys a matrix of classes without its thresholds, so two would share one.
+                is_matrix = any("MultiClass" in name for name in library_classes.ancestry(metric))
+                average = spec.aggregate.SerializeToString(deterministic=True)
+                groups[each.view, average, str(metric) * is_matrix] += [
+                    (metric.class_name, c) for c in _computations(each, spec, config)
+                ]
+    libraries = [LibraryMetrics(view, computations) for (view, *_), computations in groups.items()]
     return Stream(
         Together(dict(enumerate([*accumulators, *libraries]))),
         [each for each in bindings if isinstance(each, OutputAverage)],

@@ -79,7 +79,7 @@ class _AtThresholds(BinnedSums):
     def values(self, bins: np.ndarray, totals: np.ndarray) -> Results:
         counts = split_at_each(bins, totals[:, 0], totals[:, 1], len(self._thresholds) + 1)
         # TFMA counts once for each time that a threshold is given.
-        matrices = map(compat.Matrix, *((each[1:] * self._repeats).tolist() for each in counts))
+        matrices = map(compat.Matrix, *(each[1:] * self._repeats for each in counts))
         entries = (compat.ThresholdEntry(matrix, [], [], [], []) for matrix in matrices)
         return {self._key: dict(zip(self._thresholds.tolist(), entries, strict=True))}
 
@@ -100,7 +100,7 @@ class AtOneThreshold(Sums):
         return [(weight * cell).sum(axis=1) for cell in cells]
 
     def values(self, *totals: float) -> Results:
-        return {self.key: compat.Matrices([self.threshold], *([each] for each in totals))}
+        return {self.key: compat.Matrices([self.threshold], *np.array(totals)[:, None])}
 
 
 def quicker(derived: Any) -> Any:

@@ -1,6 +1,7 @@
 """Plans a job, runs it, audits the run, and only then publishes the results and the verdict."""
 
 import contextlib
+import functools
 import gc
 import logging
 import re
@@ -61,10 +62,16 @@ def _missing_slices(validation: Any) -> list[Any]:
     return [*validation.missing_slices, *sides]
 
 
+@functools.cache
+def _program_has_frozen() -> bool:
+    """Asked once, since counting visits every frozen object."""
+    return gc.get_freeze_count() > 0
+
+
 @contextlib.contextmanager
 def _with_imports_frozen() -> Iterator[None]:
     """TensorFlow and TFX hold millions of objects, and a full collection of garbage visits all."""
-    if gc.get_freeze_count():
+    if _program_has_frozen():
         yield
         return
     gc.freeze()

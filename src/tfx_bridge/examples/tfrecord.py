@@ -41,7 +41,7 @@ def read_records(
         is_gzip = _starts_compressed(file.read(_LENGTH.size), path)
         file.seek(0)
         # ISA-L inflates three times as fast as zlib.
-        stream: Any = igzip.GzipFile(fileobj=file) if is_gzip else None
+        stream: Any = igzip.GzipFile(fileobj=_Readable(file), mode="rb") if is_gzip else None
         read = io.BufferedReader(stream, 1 << 16).read if stream else file.read
         try:
             while header := read(_LENGTH.size):
@@ -58,6 +58,18 @@ def read_records(
                 yield record
         except (struct.error, EOFError, gzip.BadGzipFile, _InflateError) as error:
             raise _damaged(path) from error
+
+
+class _Readable(io.RawIOBase):
+    """ISA-L calls `readinto`, which a file in a bucket lacks."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._file.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
 
 
 @functools.lru_cache(maxsize=4096)

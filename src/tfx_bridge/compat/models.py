@@ -32,10 +32,10 @@ def compiled_metrics(shared_model: Any, model_name: str, eval_config: Any) -> Co
         if not isinstance(each.combiner, keras_util._KerasCompiledMetricsCombiner):
             return Compiled(each.keys, (), None)
         model = loader.load()
-        by_output = model.compiled_loss.metrics[1:]
         losses = [loss for loss in tf.nest.flatten(model.compiled_loss._losses) if loss]
         definitions = [[metric] for metric in model.compiled_metrics.metrics]
-        definitions += [losses, *([loss] for loss in losses[: len(by_output)])]
+        # The total comes first. Only a model of several outputs also has each one's loss.
+        definitions += [losses, *([loss] for loss in losses)][: len(model.compiled_loss.metrics)]
         return Compiled(each.keys, definitions, loader.construct_fn)
     return None
 

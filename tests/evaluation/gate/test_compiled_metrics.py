@@ -73,3 +73,9 @@ def test_two_models_that_mean_different_things_by_loss(gate):
     assert compare(tf_keras.losses.CategoricalCrossentropy()).blessed
     with pytest.raises(BridgeError, match=r"categoricalcrossentropy\(\) as 'loss'.*meansquared"):
         compare("mse")
+
+
+def test_a_model_that_is_compiled_with_no_loss(gate):
+    model = constant(gate, [0.75, 0.25], None, ["categorical_accuracy"])
+    result = run(gate, np.eye(2)[IDS], "categorical_accuracy", model=model)
+    assert (result["categorical_accuracy"], result.blessed) == (approx(0.75), True)

@@ -14,7 +14,6 @@ ARGUMENTS = {
     "thresholds": [[0.5], [0.1, 0.25, 0.7]],
     "num_thresholds": [5, 21],
     "num_buckets": [4, 10],
-    "label_smoothing": [0, 0.1],
     "top_k": [1, 2],
 }
 CASES = [

@@ -102,13 +102,8 @@ def _stream(bindings: Sequence[Binding], config: Any) -> Stream:
             accumulators.append(CompiledMetrics(each))
         elif isinstance(each, LibraryBinding):
             for spec in _by_average(each.for_tfma):
-                metric = each.spec.metrics[0]
-                # TFMA keys a matrix of classes without its thresholds, so two would share one.
-                is_matrix = any("MultiClass" in name for name in library_classes.ancestry(metric))
-                average = spec.aggregate.SerializeToString(deterministic=True)
-                groups[each.view, average, str(metric) * is_matrix] += [
-                    (metric.class_name, c) for c in _computations(each, spec, config)
-                ]
+                group, name = _group_of(each, spec), each.spec.metrics[0].class_name
+                groups[group] += [(name, c) for c in _computations(each, spec, config)]
     libraries = [LibraryMetrics(view, computations) for (view, *_), computations in groups.items()]
     return Stream(
         Together(dict(enumerate([*accumulators, *libraries]))),
@@ -116,6 +111,17 @@ def _stream(bindings: Sequence[Binding], config: Any) -> Stream:
         [computation for each in libraries for computation in each.across_slices],
         [computation for each in libraries for computation in each.after_intervals],
     )
+
+
+def _group_of(binding: LibraryBinding, spec: Any) -> tuple[View, bytes, str]:
+    """Metrics of one group share work by TFMA's keys, so it has all that those leave out.
+
+    That is the average and, for a matrix of classes, its thresholds.
+    """
+    metric = binding.spec.metrics[0]
+    is_matrix = any("MultiClass" in name for name in library_classes.ancestry(metric))
+    average = spec.aggregate.SerializeToString(deterministic=True)
+    return binding.view, average, str(metric) if is_matrix else ""
 
 
 def _computations(binding: LibraryBinding, spec: Any, config: Any) -> list[Any]:

@@ -14,7 +14,12 @@ from tfx_bridge.compat.combiners import function_of_mean
 from tfx_bridge.compat.models import Compiled
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.aggregate.accumulator import CellByCell, Results
-from tfx_bridge.evaluation.aggregate.combiners.keras import reset, value_of, variables_of
+from tfx_bridge.evaluation.aggregate.combiners.keras import (
+    is_built_in,
+    reset,
+    value_of,
+    variables_of,
+)
 from tfx_bridge.evaluation.aggregate.library_metrics import explained
 from tfx_bridge.evaluation.aggregate.pairing import Pairing
 from tfx_bridge.evaluation.aggregate.views import View
@@ -45,9 +50,12 @@ class CompiledBinding(Binding):
 
     @property
     def why_nan(self) -> str:
-        advice = " A compiled yes-or-no metric is also NaN on over two classes: list it in "
-        advice += "metrics_specs, with binarize or aggregate."
-        return super().why_nan + advice * bool(self.one_against_rest)
+        if not self.one_against_rest:
+            return super().why_nan
+        return (
+            f"{super().why_nan} A compiled yes-or-no metric is also NaN on over two classes: list "
+            "it in metrics_specs, with binarize or aggregate."
+        )
 
     def direction_of(self, key: Any) -> Direction:
         """Only their names are known."""
@@ -73,8 +81,9 @@ def bind(model: str, compiled: Compiled, heads: Mapping[str, SampledHead]) -> Co
     by_key = dict(zip(compiled.keys, compiled.definitions, strict=True))
     pooling = [
         key
-        for key, (first, *_) in by_key.items()
-        if heads[key.output_name or outputs[0]].has_rival_classes and _asks_yes_or_no(first)
+        for key, each in by_key.items()
+        if heads[key.output_name or outputs[0]].has_rival_classes
+        if any(map(_asks_yes_or_no, each))
     ]
     definitions = {key: " + ".join(map(_definition, each)) for key, each in by_key.items()}
     return CompiledBinding(
@@ -126,9 +135,8 @@ def _asks_yes_or_no(metric: Any) -> bool:
     config = metric.get_config()
     is_settled = config.get("multi_label") or config.get("class_id") is not None
     classes = {each.__name__ for each in type(metric).__mro__}
-    is_keras = type(metric).__module__.partition(".")[0] in ("keras", "tf_keras")
     asks = classes & {"AUC", "SensitivitySpecificityBase"} or _kind(metric) == "binaryaccuracy"
-    return bool(is_keras and asks and not is_settled)
+    return bool(is_built_in(metric) and asks and not is_settled)
 
 
 def _for_positive_class(update: Any, label: Any, scores: Any, sample_weight: Any = None) -> None:

@@ -169,11 +169,15 @@ def _results(metric: Any) -> dict[str, Any]:
     return {name: value_of(metric, value) for name, value in named.items()}
 
 
+def is_built_in(metric: Any) -> bool:
+    return type(metric).__module__.partition(".")[0] in ("keras", "tf_keras")
+
+
 def value_of(metric: Any, result: Any) -> Any:
     """Keras gives 0 for a share of nothing, and 0.5 for scores that are all near 0 or 1."""
     value: Any = np.array(result)[()]
     kind = type(metric).__name__
-    if value.ndim or type(metric).__module__.partition(".")[0] not in ("keras", "tf_keras"):
+    if value.ndim or not is_built_in(metric):
         return value
     if kind == "AUC":
         hits, alarms = np.asarray(metric.true_positives), np.asarray(metric.false_positives)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from tfx_bridge.data.tables.csv_file import Table, read_table
+from tfx_bridge.data.tables.number_columns import MISSING, numeric_columns
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.pipelines.shared.csv_file import Table, read_table
-from tfx_bridge.pipelines.shared.number_columns import MISSING, numeric_columns
 from tfx_bridge.pipelines.shared.splits import SPLITS, Records, Row, short_digest
 
 LABEL = "label"

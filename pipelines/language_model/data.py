@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfx_bridge.data.text_file import read_text
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.language_model import tokens
 from tfx_bridge.pipelines.shared.splits import SPLITS, Records, Row
-from tfx_bridge.pipelines.shared.text_file import read_text
 
 MIN_PASSAGES = 10
 

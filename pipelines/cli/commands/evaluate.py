@@ -7,6 +7,7 @@ from typing import Any
 
 from tfx_bridge import storage
 from tfx_bridge.compat.imports import require_extra
+from tfx_bridge.data.text_file import decode
 from tfx_bridge.errors import BridgeError, positive_integer
 from tfx_bridge.pipelines.cli import label_flags
 from tfx_bridge.pipelines.cli.glob_safe_paths import without_glob_characters
@@ -14,7 +15,6 @@ from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.output.evaluation_summary import evaluation_text, summarize
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
-from tfx_bridge.pipelines.shared.text_file import decode
 from tfx_bridge.storage import layout
 
 

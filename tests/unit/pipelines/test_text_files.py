@@ -8,10 +8,10 @@ import unicodedata
 import pytest
 
 from tests.pipelines import samples
+from tfx_bridge.data import text_file as text_reader
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.language_model import tokens
 from tfx_bridge.pipelines.language_model.data import read_corpus, unigram_perplexity
-from tfx_bridge.pipelines.shared import text_file as text_reader
 
 STORY = samples.story() + "“That’s all” – for 5 €.\n"  # noqa: RUF001
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from tfx_bridge.data.text_file import read_text
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.pipelines.shared.text_file import read_text
 
 MAX_COLUMNS = 500
 MAX_ROWS = 250_000
@@ -198,6 +198,8 @@ def _first_full_row(candidates: Sequence[_Row], rows: Sequence[_Row]) -> _Row:
 
 def _matches(label: str, names: Sequence[str]) -> list[str]:
     """The names that are `label`: as typed if there is one, else in any letter case."""
+    if not label:
+        return list(filter(None, names))
     wanted = " ".join(unicodedata.normalize("NFC", label).split())
     exact = [name for name in names if name and name == wanted]
     return exact or [name for name in names if name and name.casefold() == wanted.casefold()]

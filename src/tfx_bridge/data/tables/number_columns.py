@@ -7,8 +7,8 @@ import re
 
 import pandas as pd
 
+from tfx_bridge.data.tables.csv_file import Table
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.pipelines.shared.csv_file import Table
 
 # What stands for no value among numbers, as `n/a` and `#DIV/0!` do.
 MISSING = re.compile(r"(?i)|[-.?\u2013\u2014]|n/?a|nan|null|none|#[a-z/0]+[!?]?")

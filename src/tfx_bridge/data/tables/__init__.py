@@ -1,0 +1,1 @@
+"""Reads a table as people save it. Needs pandas and pyarrow, but not TensorFlow."""

@@ -10,19 +10,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from tfx_bridge.data.tables.csv_file import Table, read_table
+from tfx_bridge.data.tables.csv_file import Limits, Table, read_cells
+from tfx_bridge.data.tables.header import single_spaced
 from tfx_bridge.data.tables.number_columns import MISSING, numeric_columns
+from tfx_bridge.data.text_file import MAX_FILE_BYTES
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.shared.splits import SPLITS, Records, Row, short_digest
 
 LABEL = "label"
 
+LIMITS = Limits(MAX_FILE_BYTES, rows=250_000, columns=500)
 MIN_ROWS = 20
 MIN_ROWS_TO_SPLIT_CLASS = 5
 MAX_CLASSES = 1_000
 MAX_SLICED_COLUMNS = 3
 MAX_SLICES_PER_COLUMN = 12
 
+_LARGEST_FLOAT32 = 3.4e38
 _HELD_OUT_SHARES = {"eval": 0.2, "validation": 0.15}
 
 Column = Sequence[str | float | None]
@@ -63,12 +67,17 @@ def read_rows(
     encoding: str | None = None,
 ) -> LabelledRows:
     """Reads a CSV file, or by default the breast cancer data that comes with scikit-learn."""
-    table, notes = read_table(path, label or LABEL, encoding) if path else (_breast_cancer(), [])
+    table, notes = read_cells(path, label or LABEL, encoding, LIMITS) if path else _breast_cancer()
+    if len(table.cells.columns) == 1:
+        raise BridgeError(
+            f"{path} has only one column. A table needs the label {table.label!r} and at least one "
+            "feature, separated by commas, semicolons, tabs or bars."
+        )
     # First, so that a row of units or of totals, which has no label, is not taken for data.
     table = _labelled_part(table, notes)
     labels = list(table.cells[table.label])
     _check_classes(table, collections.Counter(labels), notes)
-    numbers = numeric_columns(table, decimal, notes)
+    numbers = _numeric_features(table, decimal, notes)
 
     columns: dict[str, Column] = {}
     for name, cells in table.cells.drop(columns=table.label).items():
@@ -107,17 +116,17 @@ def read_rows(
     )
 
 
-def _breast_cancer() -> Table:
+def _breast_cancer() -> tuple[Table, list[str]]:
     from sklearn.datasets import load_breast_cancer
 
     data = load_breast_cancer()
     cells = pd.DataFrame(data.data, columns=data.feature_names.tolist()).astype(str)
     cells["diagnosis"] = data.target_names[data.target].tolist()
-    return Table("the Wisconsin breast cancer data", cells, "diagnosis")
+    return Table("the Wisconsin breast cancer data", cells, "diagnosis"), []
 
 
 def _labelled_part(table: Table, notes: list[str]) -> Table:
-    cells = table.cells.copy()
+    cells = table.cells.astype(object).apply(lambda column: column.map(single_spaced))
     cells[table.label] = _usual_spellings(
         table.label, _numbered_classes(list(cells[table.label])), notes
     )
@@ -129,11 +138,20 @@ def _labelled_part(table: Table, notes: list[str]) -> Table:
     return table._replace(cells=cells.drop(unlabelled))
 
 
+def _numeric_features(table: Table, decimal: str | None, notes: list[str]) -> dict[str, pd.Series]:
+    features = table._replace(cells=table.cells.drop(columns=table.label).astype("string[pyarrow]"))
+    numbers = numeric_columns(features, decimal, notes, refuse_words=True)
+    for name, (values, _, _) in numbers.items():
+        for line in values.index[values.abs() > _LARGEST_FLOAT32]:
+            raise table.error(name, line, "is infinite or too large. Correct or empty the cell.")
+    return {name: each.values.reindex(table.cells.index) for name, each in numbers.items()}
+
+
 def _numbered_classes(labels: list[str]) -> list[str]:
     """Among whole numbers, 1.0 is the class 1 and "n/a" is no class. Among words, "None" is one."""
     wholes = {label: re.fullmatch(r"(-?\d+)(?:[.,]0{1,2})?", label) for label in set(labels)}
     if not any(wholes.values()) or not all(
-        wholes[label] or MISSING.fullmatch(label) for label in wholes
+        wholes[label] or re.fullmatch(MISSING, label) for label in wholes
     ):
         return labels
     return [whole[1] if (whole := wholes[label]) else "" for label in labels]

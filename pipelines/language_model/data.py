@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_bridge.data.text_file import read_text
+from tfx_bridge.data.text_file import read_lines
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.language_model import tokens
 from tfx_bridge.pipelines.shared.splits import SPLITS, Records, Row
@@ -64,8 +64,8 @@ def unigram_perplexity(train_counts: Iterable[int], eval_counts: Iterable[int]) 
 def read_corpus(path: Path | None = None, encoding: str | None = None) -> Corpus:
     """Reads a text file, or by default the language reference that comes with Python."""
     source = str(path) if path else "Python's language reference"
-    text, notes = read_text(path, encoding) if path else ("\n".join(_python_reference()), [])
-    passages = list(_passages(text.split("\n")))
+    lines, notes = read_lines(path, encoding) if path else (_python_reference(), [])
+    passages = list(_passages(lines))
     if len(passages) < MIN_PASSAGES:
         words = sum(len(_TOKEN.findall(passage)) for passage in passages)
         raise BridgeError(

@@ -2,7 +2,7 @@
 
 import codecs
 import io
-import re
+import os
 import unicodedata
 from pathlib import Path
 
@@ -11,9 +11,9 @@ import chardet
 from tfx_bridge.errors import BridgeError
 
 MAX_FILE_BYTES = 32 * 2**20
+MAX_LINES = 10_000_000
 MAX_LINE_CHARACTERS = 1_000_000
 
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive, or an Excel or Word file",
     b"\xd0\xcf\x11\xe0": "an Excel or Word file",
@@ -22,54 +22,55 @@ _OTHER_FORMATS = {
     b"{\\rtf": "an RTF file",
     b"PAR1\x15": "a Parquet file",
 }
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1f\x7f]")
-# NUL padding, soft hyphens, zero-width spaces, and the marks that joining files leaves inside.
-_INVISIBLE = re.compile(r"[\x00\xad\u200b\ufeff]")
-# chardet would take padding, colour codes and DOS's end mark for signs of binary data.
-_NOT_TEXT = re.compile(rb"\x00{4}|\x1b(?:\[|\x00{3}|\x00)|\x1a$")
-_FIX = "Save it as UTF-8 text, or name the encoding of --text or --csv with --encoding."
+# Padding, DOS's end mark, soft hyphens, zero-width spaces, and the mark that joining files leaves.
+_INVISIBLE = "\x00\x1a\xad\u200b\ufeff"
+_NAME_IT = "name its encoding with --encoding (encoding= in Python)"
 
 
-def decode(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
+def decode(
+    path: Path, encoding: str | None = None, max_bytes: int = MAX_FILE_BYTES
+) -> tuple[str, list[str]]:
     """Returns the file's text with `\\n` line ends, and a note if it was not read as UTF-8."""
-    content = _read_bytes(path)
-    name = encoding or chardet.detect(
-        _NOT_TEXT.sub(b"", content), max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS
-    ).get("encoding")
+    content, fix = _read_bytes(path, max_bytes), f"Save it as UTF-8 text, or {_NAME_IT}."
+    name = encoding or chardet.detect(content, max_bytes=max_bytes)["encoding"]
     if not name:
-        raise BridgeError(f"{path} is binary, or not UTF-8, UTF-16 or Windows-1252. {_FIX}")
+        raise BridgeError(f"{path} holds binary data, not text. {fix}")
     try:
         text = io.TextIOWrapper(io.BytesIO(content), name).read().removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
-        raise BridgeError(f"{path} cannot be read as {name}: {error}. {_FIX}") from None
+        raise BridgeError(f"{path} cannot be read as {name}: {error}. {fix}") from None
     name = codecs.lookup(name).name
-    advice = "" if encoding else " If its letters look wrong, set --encoding."
+    advice = "" if encoding else f" If its letters look wrong, {_NAME_IT}."
     is_utf_8 = name.startswith(("utf-8", "ascii"))
     return text, [] if is_utf_8 else [f"{path} was read as {name}.{advice}"]
 
 
-def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
-    """Like `decode`, but the text is in NFC, not empty, and without control characters."""
-    text, notes = decode(path, encoding)
-    text, controls = _CONTROL.subn("", _INVISIBLE.sub("", _COLOUR_CODE.sub("", text)))
-    if controls > 2 + len(text) // 100:
-        raise BridgeError(f"{path} holds binary data, not text. {_FIX}")
-    if not text.strip():
+def read_lines(
+    path: Path, encoding: str | None = None, max_bytes: int = MAX_FILE_BYTES
+) -> tuple[list[str], list[str]]:
+    """Like `decode`, but gives lines in NFC, without invisible characters, and not all blank."""
+    text, notes = decode(path, encoding, max_bytes)
+    for character in _INVISIBLE:
+        text = text.replace(character, "")
+    if not text or text.isspace():
         raise BridgeError(f"{path} is empty: it has no text.")
-    for number, line in enumerate(text.split("\n"), start=1):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise BridgeError(
-                f"{path}, line {number}: the line has {len(line):,} characters, and the limit on "
-                f"line length is {MAX_LINE_CHARACTERS:,}. Break it into shorter lines."
-            )
-    return unicodedata.normalize("NFC", text), notes
+    lines = unicodedata.normalize("NFC", text).split("\n", MAX_LINES)
+    if any(lines[MAX_LINES:]):
+        raise BridgeError(f"{path} has more lines than the limit of {MAX_LINES:,}. Use a part.")
+    if len(longest := max(lines, key=len)) > MAX_LINE_CHARACTERS:
+        raise BridgeError(
+            f"{path}, line {lines.index(longest) + 1}: the line has {len(longest):,} characters, "
+            f"and the limit on line length is {MAX_LINE_CHARACTERS:,}. Break it into shorter lines."
+        )
+    return lines, notes
 
 
-def _read_bytes(path: Path) -> bytes:
+def _read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+        size = os.path.getsize(path)
+        with open(path, "rb") as file:
+            # The start of a file that is too large still shows its format. A pipe has no size.
+            content = file.read(16 if size > max_bytes else max_bytes + 1)
     except OSError as error:
         problem = {FileNotFoundError: "does not exist", IsADirectoryError: "is a folder"}
         reason = problem.get(type(error), f"cannot be read: {error.strerror}")
@@ -77,8 +78,8 @@ def _read_bytes(path: Path) -> bytes:
     for signature, description in _OTHER_FORMATS.items():
         if content.startswith(signature):
             raise BridgeError(f"{path} is {description}, not plain text. Save it as UTF-8 text.")
-    if len(content) > MAX_FILE_BYTES:
+    if max(size, len(content)) > max_bytes:
         raise BridgeError(
-            f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB. Use a part of it."
+            f"{path} is larger than the limit of {max_bytes // 2**20:,} MiB. Use a part of it."
         )
     return content

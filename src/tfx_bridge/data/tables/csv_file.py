@@ -1,27 +1,31 @@
-"""Finds the table in a CSV file: its separator, its header and its rows."""
+"""The cells of the table in a CSV file, without the titles, repeats and totals around them."""
 
-import csv
-import difflib
-import io
+import functools
 import itertools
 import re
 import statistics
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from tfx_bridge.data.text_file import read_text
+from tfx_bridge.data.tables.header import find_header, matches, single_spaced
+from tfx_bridge.data.tables.rows import Row, are_plain, read_rows, split_plain
+from tfx_bridge.data.text_file import read_lines
 from tfx_bridge.errors import BridgeError
 
-MAX_COLUMNS = 500
-MAX_ROWS = 250_000
+_MAX_FOOTERS = 100
+_TOTAL = re.compile(r"(grand\s+)?totals?:?|sum:?", re.IGNORECASE)
 
-_SEPARATORS = ",;\t|"
-_ROWS_SEARCHED_FOR_HEADER = 100
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+class Limits(NamedTuple):
+    file_bytes: int
+    rows: int
+    columns: int
 
 
 class Table(NamedTuple):
@@ -32,99 +36,151 @@ class Table(NamedTuple):
     label: str
     separator: str = ","
 
-
-class _Row(NamedTuple):
-    """`width` is the number of cells up to the last one that is filled."""
-
-    line: int
-    last_line: int
-    cells: list[str]
-    width: int
+    def error(self, name: str, line: int, problem: str) -> BridgeError:
+        cell = self.cells[name].loc[line][:60]
+        return BridgeError(f"{self.source}, line {line}, column {name!r}: {cell!r} {problem}")
 
 
-def read_table(path: Path, label: str, encoding: str | None = None) -> tuple[Table, list[str]]:
+def read_cells(
+    path: Path, label: str | None, encoding: str | None, limits: Limits
+) -> tuple[Table, list[str]]:
     """Returns the table whose header has the column `label`, and notes on what was left out."""
-    text, notes = read_text(path, encoding)
-    separator, header = _find_header(path, text, label)
-    _check_names(path, header)
-    rows: list[_Row] = []
-    repeats: list[_Row] = []
-    for row in _rows(path, text, separator, header.line):
-        # Joining exports repeats the header.
-        (repeats if row.cells == header.cells else rows).append(row)
-        if len(rows) > MAX_ROWS:
-            raise BridgeError(f"{path} has more rows than the limit of {MAX_ROWS:,}. Use a sample.")
-    lines, label = text.split("\n"), _matches(label, header.cells)[0]
-    notes += _check_joined_lines(path, lines, separator, label, header, rows)
+    lines, notes = read_lines(path, encoding, limits.file_bytes)
+    separator, header = find_header(path, lines, label)
+    names = _names(path, header, limits.columns)
+    label_at = header.cells.index(matches(label, header.cells)[0]) if label else None
+    cells, rows = _body(path, lines, separator, header, limits.rows)
+    labels = {} if label_at is None else {label_at: set(cells[label_at].unique()) - {""}}
+    notes += _check_joined_lines(path, lines, separator, labels, header, rows)
     if any(line.strip(f" \t{separator}") for line in lines[: header.line - 1]):
         notes.append(f"The header is on line {header.line}, and what is above it is left out.")
-    if len(repeats) > 1:
-        notes.append(
-            f"Repeats of the header are left out: {len(repeats) - 1:,}, "
-            f"the first on line {repeats[1].line}."
-        )
-    while rows and _is_footer(rows[-1], rows):
-        notes.append(f"Line {rows.pop().line} is a total or a footer, and is left out.")
-    if not rows:
+    cells = _without_footers(_without_repeats(cells, header, notes), header, rows, notes)
+    if cells.empty:
         raise BridgeError(f"{path} has a header but no rows: the table is empty.")
+    unnamed = {at for at in cells if at not in names and (cells[at] != "").any()}
     for row in rows:
-        if len(row.cells) < header.width or row.width > len(header.cells):
-            raise BridgeError(
-                f"{path}, line {row.line}: the row has {len(row.cells)} cells, but the header on "
-                f"line {header.line} has {header.width}. Give each row a cell for each column, and "
-                f"put quotes around a cell that holds {separator!r}."
-            )
-    cells = pd.DataFrame([row.cells for row in rows], [row.line for row in rows], dtype=object)
-    named = {index: name for index, name in enumerate(header.cells) if name}
-    for index, unnamed in cells.drop(columns=list(named)).items():
-        if any(unnamed):
-            notes.append(f"Column {index + 1} has no name, and is left out.")
-    cells = cells[list(named)].rename(columns=named)
-    return Table(str(path), cells, label, separator), notes
+        if row.line <= cells.index[-1]:
+            _check_length(path, separator, header, row)
+            unnamed.update(at for at in range(header.width, row.width) if row.cells[at])
+    notes += [f"Column {at + 1} has no name, and is left out." for at in sorted(unnamed)]
+    cells = cells[list(names)].rename(columns=names)
+    return Table(str(path), cells, "" if label_at is None else names[label_at], separator), notes
 
 
-def _rows(path: Path, text: str, separator: str, strict_from: int = 0) -> Iterator[_Row]:
-    """Yields the rows that are not blank, from the line `strict_from` on if one is given."""
-    line = first = strict_from or 1
-    lines = (
-        each.rstrip(" \n") + "\n" for each in itertools.islice(io.StringIO(text), first - 1, None)
-    )
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(strict_from))
-    try:
-        for cells in reader:
-            cells = [" ".join(cell.split()) for cell in cells]
-            if any(cells):
-                width = max(at for at, cell in enumerate(cells, 1) if cell)
-                yield _Row(line, first + reader.line_num - 1, cells, width)
-            line = first + reader.line_num
-    except csv.Error as error:
+def _names(path: Path, header: Row, max_columns: int) -> dict[int, str]:
+    if header.width > max_columns:
         raise BridgeError(
-            f"{path}, line {line}: a quote is misplaced or never closed, or a cell is longer than "
-            f'the limit ({error}). Inside a quoted cell, write a quote as "".'
-        ) from None
+            f"{path} has {header.width:,} columns, and the limit is {max_columns:,}. Remove some."
+        )
+    names = {at: single_spaced(cell) for at, cell in enumerate(header.cells) if cell}
+    name = statistics.mode(names.values())
+    if (count := list(names.values()).count(name)) > 1:
+        raise BridgeError(
+            f"{path}, line {header.line}: {count} columns are named {name!r}. "
+            "Give each duplicate a name of its own."
+        )
+    return names
+
+
+def _body(
+    path: Path, lines: Sequence[str], separator: str, header: Row, max_rows: int
+) -> tuple[pd.DataFrame, list[Row]]:
+    """The cells from the header on, cut or padded to one length, and the rows that `csv` split."""
+    data = pa.array(lines, pa.large_binary())
+    # A spreadsheet may pad every line with thousands of empty cells.
+    length = min(len(header.cells), header.width + 20)
+    plain = are_plain(data, separator, length)
+    plain[: header.line] = False
+    starts = map(int, np.flatnonzero(~plain)[header.line - 1 :] + 1)
+    rows = []
+    for row in itertools.islice(
+        read_rows(path, lines, separator, starts, strict=True), max_rows + 2
+    ):
+        rows.append(row)
+        plain[row.line : row.last_line] = False  # These are inside a quoted cell.
+        if len(rows) > _MAX_FOOTERS:
+            _check_length(path, separator, header, rows[-_MAX_FOOTERS - 1])
+    schema = pa.schema((str(at), pa.string()) for at in range(length))
+    columns = itertools.zip_longest(*(row.cells for row in rows), fillvalue="")
+    careful = pa.table(list(itertools.islice(columns, length)), schema=schema)
+    both = pa.concat_tables([careful, split_plain(pc.filter(data, plain), separator, schema)])
+    cells = both.combine_chunks().to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    cells.columns = range(length)
+    cells.index = np.concatenate([[row.line for row in rows], np.flatnonzero(plain) + 1])
+    is_blank = _rows_equal(cells, [""] * length)
+    is_blank[: len(rows)] = False
+    cells = (cells[~is_blank] if is_blank.any() else cells).sort_index(kind="stable")
+    if len(cells) - 1 > max_rows:
+        raise BridgeError(f"{path} has more rows than the limit of {max_rows:,}. Use a sample.")
+    return cells, rows
+
+
+def _check_length(path: Path, separator: str, header: Row, row: Row) -> None:
+    if not _fits(row.cells, header):
+        raise BridgeError(
+            f"{path}, line {row.line}: the row has {len(row.cells)} cells, but the header on "
+            f"line {header.line} has {header.width}. Give each row a cell for each column, and "
+            f"put quotes around a cell that holds {separator!r}."
+        )
+
+
+def _rows_equal(cells: pd.DataFrame, row: Sequence[str]) -> np.ndarray:
+    equal = (pc.equal(pa.array(column), row[at]) for at, column in cells.items())
+    return np.array(functools.reduce(pc.and_, equal))
+
+
+def _without_repeats(cells: pd.DataFrame, header: Row, notes: list[str]) -> pd.DataFrame:
+    """Leaves out the header, and the repeats of it that joining exports makes."""
+    cells = cells.iloc[1:]
+    repeats = cells.index[_rows_equal(cells, header.cells)]
+    if repeats.empty:
+        return cells
+    notes.append(
+        f"Repeats of the header are left out: {len(repeats):,}, the first on line {repeats[0]}."
+    )
+    return cells.drop(repeats)
+
+
+def _without_footers(
+    cells: pd.DataFrame, header: Row, rows: Sequence[Row], notes: list[str]
+) -> pd.DataFrame:
+    as_written = {row.line: row.cells for row in rows}
+    for line in cells.index[::-1][:_MAX_FOOTERS]:
+        last, above = as_written.get(line) or list(cells.iloc[-1]), cells.iloc[:-1]
+        first = next(filter(None, last))
+        # "Total" may also be an ordinary value of its column.
+        is_total = _TOTAL.fullmatch(first) and not (above == first).any(axis=None)
+        if header.width == 1 or not (is_total or len(last) == 1):
+            break
+        notes.append(f"Line {line} is a total or a footer, and is left out.")
+        cells = above
+    return cells
 
 
 def _check_joined_lines(
-    path: Path, lines: Sequence[str], separator: str, label: str, header: _Row, rows: Sequence[_Row]
+    path: Path,
+    lines: Sequence[str],
+    separator: str,
+    labels: dict[int, set[str]],
+    header: Row,
+    rows: Sequence[Row],
 ) -> list[str]:
     """Refuses a quoted cell that has swallowed rows, and gives a note on one that may have.
 
     Two stray quotes are valid CSV. But a real row has its label on one line only, while each
     swallowed line has a cell for every column, and a label or a ditto mark among them.
     """
-    at = header.cells.index(label)
-    labels = {label, *(row.cells[at] for row in rows if at < len(row.cells))} - {""}
+
+    def is_row(cells: Sequence[str]) -> bool:
+        return '"' in cells or any(cells[at].strip('" ') in labels[at] for at in labels)
+
     doubtful = []
-    for row in (row for row in (header, *rows) if row.last_line > row.line):
+    for row in (row for row in rows if row.last_line > row.line):
         readings = [
             [cells for cells in _splits(line, separator) if _fits(cells, header)]
             for line in lines[row.line - 1 : row.last_line]
         ]
-        with_label = sum(
-            any('"' in cells or cells[at].strip('" ') in labels for cells in ways)
-            for ways in readings
-        )
-        if with_label > 1:
+        if sum(any(map(is_row, ways)) for ways in readings) > 1:
             raise BridgeError(
                 f"{path}, line {row.line}: a quote opens a cell that ends on line {row.last_line}, "
                 "and so swallows lines that are rows of their own. Write out what a ditto mark "
@@ -145,81 +201,8 @@ def _splits(line: str, separator: str) -> Iterator[list[str]]:
     mark = re.escape(separator)
     quoted = rf'(?<![^{mark}]) *"(?:[^"]|"")*" *(?![^{mark}])'
     for text in (line, re.sub(quoted, lambda cell: cell[0].replace(separator, " "), line)):
-        yield [" ".join(cell.split()) for cell in text.split(separator)]
+        yield [cell.strip() for cell in text.split(separator)]
 
 
-def _fits(cells: Sequence[str], header: _Row) -> bool:
+def _fits(cells: Sequence[str], header: Row) -> bool:
     return len(cells) >= header.width and not any(cells[len(header.cells) :])
-
-
-def _find_header(path: Path, text: str, label: str) -> tuple[str, _Row]:
-    """Not `csv.Sniffer`, which a title or a decimal comma misleads."""
-    heads, failure = {}, None
-    for separator in _SEPARATORS:
-        try:
-            head = list(itertools.islice(_rows(path, text, separator), _ROWS_SEARCHED_FOR_HEADER))
-        except BridgeError as error:
-            failure = failure or error
-            continue
-        if rows := [row for row in head if sum(map(bool, row.cells)) > 1]:
-            heads[separator] = rows
-    # Decimal commas split rows too, but only the real separator splits them all alike.
-    ranked = sorted(heads, key=lambda separator: _regularity(heads[separator]), reverse=True)
-    for separator in ranked:
-        if named := [row for row in heads[separator] if _matches(label, row.cells)]:
-            return separator, _first_full_row(named, heads[separator])
-    if failure:
-        raise failure
-    if not ranked:
-        raise BridgeError(
-            f"{path} has only one column. A table needs the label {label!r} and at least one "
-            "feature, separated by commas, semicolons, tabs or bars."
-        )
-    names = list(filter(None, _first_full_row(heads[ranked[0]], heads[ranked[0]]).cells))
-    close = difflib.get_close_matches(label, names, n=1)
-    raise BridgeError(
-        f"{path} has no column {label!r}. Set --label to one of its columns: "
-        + ", ".join(repr(name[:60]) for name in names[:40])
-        + (f" and {len(names) - 40} more." if len(names) > 40 else ".")
-        + (f" Did you mean {close[0]!r}?" if close else "")
-    )
-
-
-def _regularity(rows: Sequence[_Row]) -> tuple[int, int]:
-    lengths = [len(row.cells) for row in rows]
-    return lengths.count(usual := statistics.mode(lengths)), usual
-
-
-def _first_full_row(candidates: Sequence[_Row], rows: Sequence[_Row]) -> _Row:
-    """Titles and export details are narrower than the table below them."""
-    usual_width = statistics.mode(row.width for row in rows)
-    return next((row for row in candidates if row.width >= usual_width), candidates[0])
-
-
-def _matches(label: str, names: Sequence[str]) -> list[str]:
-    """The names that are `label`: as typed if there is one, else in any letter case."""
-    if not label:
-        return list(filter(None, names))
-    wanted = " ".join(unicodedata.normalize("NFC", label).split())
-    exact = [name for name in names if name and name == wanted]
-    return exact or [name for name in names if name and name.casefold() == wanted.casefold()]
-
-
-def _check_names(path: Path, header: _Row) -> None:
-    if header.width > MAX_COLUMNS:
-        raise BridgeError(
-            f"{path} has {header.width:,} columns, and the limit is {MAX_COLUMNS}. Remove some."
-        )
-    name = statistics.mode(filter(None, header.cells))
-    if (count := header.cells.count(name)) > 1:
-        raise BridgeError(
-            f"{path}, line {header.line}: {count} columns are named {name!r}. "
-            "Give each duplicate a name of its own."
-        )
-
-
-def _is_footer(row: _Row, rows: Sequence[_Row]) -> bool:
-    first = next(filter(None, row.cells))
-    # "Total" may also be an ordinary value of its column.
-    is_total = _TOTAL.fullmatch(first) and sum(first in other.cells for other in rows) == 1
-    return bool(is_total) or len(row.cells) == 1

@@ -47,6 +47,7 @@ def test_a_clean_file_gives_its_values_and_no_note(read):
     [
         (CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"), "was read as utf-16"),
         ("Scores, May\n\n" + CLEAN.replace(",", ";").replace(".", ","), "header is on line 3"),
+        (CLEAN.replace("region\n", "region\n-,(share),\n"), "Line 2 is a row of units"),
         (",,May\n" + CLEAN, "header is on line 2"),
         (CLEAN + "Total,0.37301,\n,,\n", "Line 5 is a total"),
         (CLEAN.replace("\n", "," * 997 + "\n")[:-1] + "x", "Column 1000 has no name"),

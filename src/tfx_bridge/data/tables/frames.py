@@ -23,6 +23,7 @@ from tfx_bridge.errors import BridgeError
 
 LIMITS = Limits(file_bytes=2**30, rows=MAX_LINES, columns=2_000)
 
+_LIKE_A_NUMBER = r"(?i)^\W*(?:\d|inf|∞)"
 _logger = logging.getLogger(__name__)
 
 
@@ -49,6 +50,9 @@ def read_table(
     if label is not None and not isinstance(label, str):
         raise BridgeError(f"label must be the name of a column, not {label!r}.")
     table, notes = read_cells(Path(path).expanduser(), label, encoding, LIMITS)
+    if _starts_with_units(table.cells):
+        notes.append(f"Line {table.cells.index[0]} is a row of units, and is left out.")
+        table = table._replace(cells=table.cells.iloc[1:])
     numbers = numeric_columns(table, decimal, notes, refuse_words=False)
     columns = {}
     for name, cells in table.cells.items():
@@ -61,6 +65,20 @@ def read_table(
     for note in notes:
         _logger.warning(note)
     return frame
+
+
+def _starts_with_units(cells: pd.DataFrame) -> bool:
+    """Whether the first row has no number, and has text only where numbers follow."""
+    for _, column in cells.iloc[:100].items():
+        if first := column.iloc[0]:
+            below = without_missing(column.iloc[1:])
+            if (
+                re.match(_LIKE_A_NUMBER, first)
+                or below.empty
+                or not contains(below, _LIKE_A_NUMBER).all()
+            ):
+                return False
+    return any(cells.iloc[0]) and len(cells.columns) > 1
 
 
 def _numbers(cells: pd.Series, numbers: Numbers, notes: list[str]) -> pd.Series | None:

@@ -38,7 +38,7 @@ def read(folder, workload, reader):
     def ours(pipeline):
         source = ExampleSource(tf.io.gfile.glob(pattern))
         blocks = read_blocks(pipeline, source, BLOCK_ROWS)
-        return blocks | beam.MapTuple(lambda records, _: source.format.parse(records, specs))
+        return blocks | beam.Map(lambda rows: rows.parse(specs))
 
     def stock(pipeline):
         # The Evaluator needs the records too, for signatures that take serialized examples.

@@ -181,5 +181,5 @@ def test_with_no_label_transform_it_is_inferred_from_the_config(tmp_path):
     given = echo_model(tmp_path / "model", scores=[]).uri, examples.uri, None, tmp_path / "out"
     gate = config(metric("AUC", at_least=0.9), label_key="y")
     assert evaluate_saved_model(*given, eval_config=gate) is True
-    with pytest.raises(BridgeError, match="Give a label_transform, or an eval_config"):
+    with pytest.raises(BridgeError, match="Give a label, or an eval_config"):
         evaluate_saved_model(*given)

@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
+from skl2onnx import to_onnx
+from sklearn.linear_model import LogisticRegression
 
+from tests.evaluation.tables import churn
 from tests.pipelines import command
 from tfx_bridge import LabelTransform
 from tfx_bridge.pipelines.cli import label_flags
@@ -142,4 +145,71 @@ def test_a_trainers_model_brings_its_label_and_graph(first_demo, capfd, tmp_path
 
 
 def test_there_is_a_flag_for_each_argument_of_a_label_transform():
-    assert {"key", *label_flags._FLAGS} == {f.name for f in dataclasses.fields(LabelTransform)}
+    assert {"key", *label_flags._FLAGS, *label_flags._SHARED_FLAGS} == {
+        f.name for f in dataclasses.fields(LabelTransform)
+    }
+
+
+def test_stored_predictions_in_a_csv_file(tmp_path, capfd):
+    rows = churn.customers()
+    rows.to_csv(path := tmp_path / "rows.csv", sep=";", decimal=",", encoding="cp1250", index=False)
+    flags = ["--prediction", "score", "--baseline-prediction", "old", "--slice", "plan"]
+    flags += ["--encoding", "cp1250", "--encoding", "identity", "--output", tmp_path / "out"]
+    result = command.printed_json(
+        capfd, "evaluate", "--examples", path, "--label", "churned", *flags
+    )
+    churn.assert_binary(result["metrics"], rows.churned, rows.score)
+    churn.assert_binary(result["baseline_metrics"], rows.churned, rows.old)
+    assert "plan=Łódź" in result["slices"]
+
+
+def test_an_onnx_file(tmp_path, capfd):
+    rows = churn.customers()
+    matrix = rows[churn.NUMBERS].to_numpy("float32")
+    model = LogisticRegression().fit(matrix, rows.churned)
+    (path := tmp_path / "m.onnx").write_bytes(to_onnx(model, matrix[:1]).SerializeToString())
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    flags = [
+        "--examples",
+        tmp_path / "rows.csv",
+        "--label",
+        "churned",
+        "--output",
+        tmp_path / "out",
+    ]
+    result = command.printed_json(
+        capfd, "evaluate", "--model", path, "--input", "X=age,spend,calls", *flags
+    )
+    churn.assert_binary(
+        result["metrics"], rows.churned, model.predict_proba(matrix)[:, 1], rel=1e-4
+    )
+
+
+def test_class_names_from_a_file_are_in_the_report(plain, tmp_path, capfd):
+    (tmp_path / "vocab.txt").write_text("[PAD]\nzebra\nyak\n")
+    flags = [
+        "--class-names",
+        tmp_path / "vocab.txt",
+        "--ignore-id",
+        "0",
+        "--output",
+        tmp_path / "out",
+    ]
+    result = command.printed_json(capfd, *plain.arguments, *flags)
+    assert result["metrics"]["categorical_accuracy"] == 0.75
+    assert "zebra" in Path(result["report"]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "Add --model PATH or --prediction COLUMN"),
+        (["--prediction", "p", "--encoding", "onehot"], "--encoding must be one of"),
+        (["--prediction", "p", "--prediction", "q"], "--prediction must be one of"),
+        (["--prediction", "p", "--class-names", "absent.txt"], "absent.txt does not exist"),
+    ],
+)
+def test_flags_that_make_no_sense(tmp_path, capfd, flags, message):
+    given = ["evaluate", "--examples", "rows.csv", "--label", "y", "--output", tmp_path, *flags]
+    result = command.in_this_process(capfd, *given)
+    assert (result.returncode, message in result.stderr) == (2, True)

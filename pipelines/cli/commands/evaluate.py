@@ -1,4 +1,4 @@
-"""Score a SavedModel on TFRecord or Parquet files, with no pipeline."""
+"""Score a model, or its stored predictions, on CSV, Parquet or TFRecord files."""
 
 import argparse
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from tfx_bridge.storage import layout
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, metavar="DIR", help="a SavedModel, or a Model artifact")
+    add("--model", metavar="PATH", help="a SavedModel, a Model artifact or an .onnx file")
     examples = "files, folders or patterns (default: the eval split of --bundle)"
     add("--examples", nargs="+", metavar="PATH", help=examples)
     add("--output", default="evaluation-output", metavar="DIR", help="default: %(default)s")
@@ -30,9 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--schema", metavar="PATH", help="a schema's text file or artifact, if there is no graph")
     side = "whether the examples are Transform's output, where nothing else shows it"
     add("--transformed", action=argparse.BooleanOptionalAction, help=side)
-    add("--baseline", metavar="DIR", help="a model to compare with")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark of CSV files")
+    baseline = parser.add_mutually_exclusive_group().add_argument
+    baseline("--baseline", metavar="PATH", help="a model to compare with")
+    baseline("--baseline-prediction", metavar="COLUMN", help="stored predictions to compare with")
+    add("--weight", metavar="KEY", help="the feature that holds each row's weight")
+    ops = "import a module that registers a SavedModel's ops; may be repeated"
+    add("--custom-ops", action="append", default=[], metavar="MODULE", help=ops)
     add("--signature", metavar="NAME", help="the models' signature to call")
-    inputs = "feed a signature's input from a feature of another name; may be repeated"
+    inputs = "feed a model's input from another feature, or from a list of them; may be repeated"
     add("--input", type=_pair, action="append", default=[], metavar="NAME=FEATURE", help=inputs)
     slices = "also report on each value of a feature, or of a cross; may be repeated"
     add("--slice", action="append", default=[], metavar="KEY[,KEY]", help=slices)
@@ -56,7 +62,8 @@ def run(args: argparse.Namespace) -> int:
     with chatter_to(None) as terminal, layout.new_evaluation(args.output):
         # All that can be refused without TensorFlow, which takes a while to load.
         _check_paths(args)
-        labels, examples, graph = _inputs(args)
+        flags = label_flags.read(args)
+        label, examples, graph = _inputs(args, flags)
         config_text, notes = decode(args.eval_config) if args.eval_config else (None, [])
         schema_path = args.schema and layout.schema_file(storage.location(args.schema))
         schema_text = None
@@ -66,21 +73,29 @@ def run(args: argparse.Namespace) -> int:
         for note in notes:
             terminal.say(f"Note: {note}")
         with terminal.step("Loading TFX"):
-            from tfx_bridge.evaluation.standalone import evaluate_saved_model, parse_schema
-        limits = {"max_batch_bytes": args.max_batch_bytes} if args.max_batch_bytes else {}
-        config = _eval_config(args, config_text, labels)
+            from tfx_bridge.evaluation.standalone import evaluate, parse_config, parse_schema
+        config = parse_config(config_text, str(args.eval_config))
+        for spec in (config.model_specs or [config.model_specs.add()]) if args.signature else ():
+            spec.signature_name = args.signature
         schema = schema_path if schema_text is None else parse_schema(schema_text, schema_path)
         if not storage.is_remote(args.output):
             Path(args.output).mkdir(parents=True, exist_ok=True)
         with terminal.step("Evaluating"), terminal.showing("tfx_bridge.evaluation"):
-            evaluate_saved_model(
-                args.model,
+            evaluate(
                 examples,
-                labels,
-                _loadable(args.output),
-                eval_config=config,
-                transform_graph=graph,
+                label,
+                model=args.model,
+                prediction=flags.prediction_column,
                 baseline_model=args.baseline,
+                baseline_prediction=args.baseline_prediction,
+                slices=[[key.strip() for key in cross.split(",")] for cross in args.slice],
+                eval_config=config,
+                output=_loadable(args.output),
+                weight=args.weight,
+                transform_graph=graph,
+                encoding=flags.text_encoding,
+                decimal=args.decimal,
+                custom_ops=args.custom_ops,
                 schema=schema,
                 bundle=args.bundle,
                 are_transformed=args.transformed,
@@ -89,7 +104,7 @@ def run(args: argparse.Namespace) -> int:
                 thresholds_on=args.thresholds_on,
                 interval_key=args.interval_key,
                 worst_examples=args.worst_examples,
-                **limits,
+                max_batch_bytes=args.max_batch_bytes,
             )
         summary = summarize(args.output)
     print(as_json(summary) if args.json else evaluation_text(summary))
@@ -118,47 +133,25 @@ def _loadable(path: str) -> str:
     return path if storage.is_remote(path) else str(without_glob_characters(Path(path)))
 
 
-def _inputs(args: argparse.Namespace) -> tuple[Sequence[Any], Sequence[str], str | None]:
-    """Returns the label transforms, the examples and the transform graph."""
+def _inputs(
+    args: argparse.Namespace, flags: label_flags.Flags
+) -> tuple[Any, Sequence[str], str | None]:
+    """Returns the label, the examples and the transform graph."""
     from tfx_bridge.bundle import Bundle, load_model_record
 
     if args.max_batch_bytes is not None:
         positive_integer("--max-batch-bytes", args.max_batch_bytes)
+    if not (args.model or flags.prediction_column):
+        raise BridgeError("There is nothing to evaluate. Add --model PATH or --prediction COLUMN.")
     bundle = Bundle.load(args.bundle) if args.bundle else None
-    source = bundle or load_model_record(args.model)
-    label = label_flags.read(args)
-    labels = [label] if label else source.label_transforms if source else ()
-    if not labels:
+    source = bundle or (load_model_record(args.model) if args.model else None)
+    if not (label := flags.label or (source and source.label_transforms)):
         raise BridgeError(
-            f"Nothing says what the label of {args.model} is. Add --label KEY or --bundle DIR."
+            f"Nothing says what the label of {args.model or 'these predictions'} is. Add --label "
+            "KEY or --bundle DIR."
         )
     examples = args.examples or (bundle and bundle.files("eval"))
     if not examples:
         raise BridgeError("There is nothing to score. Add --examples PATH or --bundle DIR.")
     graph = args.transform_graph or (source.transform_graph_uri if source else None)
-    return labels, examples, graph
-
-
-def _eval_config(args: argparse.Namespace, text: str | None, labels: Sequence[Any]) -> Any:
-    from google.protobuf import json_format, text_format
-
-    from tfx_bridge.compat.analysis import config_pb2
-    from tfx_bridge.evaluation.standalone import default_eval_config
-
-    if text is None:
-        config = default_eval_config(labels)
-    else:
-        parser: Any = json_format if text.lstrip().startswith("{") else text_format
-        try:
-            config = parser.Parse(text, config_pb2.EvalConfig())
-        except parser.ParseError as error:
-            problem = str(error).partition("\n")[0]
-            raise BridgeError(f"{args.eval_config} is not an EvalConfig: {problem}") from None
-    if args.slice and not config.slicing_specs:
-        config.slicing_specs.add()
-    for cross in args.slice:
-        config.slicing_specs.add(feature_keys=[key.strip() for key in cross.split(",")])
-    if args.signature:
-        for spec in config.model_specs or [config.model_specs.add()]:
-            spec.signature_name = args.signature
-    return config
+    return label, examples, graph

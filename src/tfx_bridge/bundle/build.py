@@ -40,8 +40,9 @@ def build_bundle(
         sources = dataclasses.replace(sources, format=format.as_written_by_transform(schema))
     # These rows only bring an error forward: the scan checks them all.
     for paths in shards.values():
-        if sample := next(ExampleSource(list(paths), sources.format).blocks(_ROWS_CHECKED), None):
-            example_checks.check_sample(sources, sample, schema)
+        source = ExampleSource(list(paths), sources.format)
+        if sample := next(source.record_blocks(_ROWS_CHECKED), None):
+            example_checks.check_sample(sources, sample.records, schema)
     resolved = [resolve(label, schema, transform_output) for label in labels]
     given = read_statistics(sources.statistics_uri) if sources.statistics_uri else None
 

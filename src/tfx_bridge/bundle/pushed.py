@@ -17,6 +17,8 @@ VERSION = "pushed_version"
 
 # Pusher copies a SavedModel's graph last, so a version without one of these is not whole yet.
 _MODEL_FILES = {"saved_model.pb", "saved_model.pbtxt", "tflite", "model.json"}
+# A version with none of these either is another kind of model, such as an ONNX file.
+_SAVED_MODEL_PARTS = {"variables", "assets", "fingerprint.pb", "keras_metadata.pb"}
 _IDENTIFYING_FILES = ("saved_model.pb", "variables/variables.index")
 
 
@@ -30,7 +32,8 @@ def destination_folder(push_destination: str) -> str:
 def latest_version(folder: str) -> str | None:
     """Returns the name of the whole model with the highest number, as TF Serving would load."""
     for version in sorted(_versions(folder), key=int, reverse=True):
-        if _MODEL_FILES.intersection(storage.names_in(storage.join(folder, version))):
+        names = set(storage.names_in(storage.join(folder, version))) - {layout.EXTRA_ASSETS}
+        if names & _MODEL_FILES or (names and not names & _SAVED_MODEL_PARTS):
             return version
     return None
 
@@ -109,5 +112,5 @@ def _versions(folder: str) -> list[str]:
 
 
 def _identity(saved_model: str) -> list[str]:
-    paths = (storage.join(saved_model, name) for name in _IDENTIFYING_FILES)
-    return [storage.sha256(path) for path in paths if storage.exists(path)]
+    paths = list(filter(storage.exists, (storage.join(saved_model, n) for n in _IDENTIFYING_FILES)))
+    return list(map(storage.sha256, paths or storage.files_in(saved_model)))

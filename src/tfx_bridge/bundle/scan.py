@@ -14,7 +14,7 @@ from tfx_bridge.bundle.record_sizes import RecordSizes
 from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.errors import BridgeError, tensorflow_message
-from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource, in_blocks
+from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform
 from tfx_bridge.proto import bundle_pb2
 
@@ -69,7 +69,7 @@ class ShardReader(beam.DoFn):
     def process(self, task: list[_Shard]) -> Iterator[Any]:
         shards = {path: bundle_pb2.ExampleShard.FromString(shard) for path, shard in task}
         tallies, sizes = [LabelTally() for _ in self._labels], RecordSizes()
-        for records in in_blocks(self._records(shards), _BLOCK_ROWS, BLOCK_BYTES):
+        for records in self._blocks(shards):
             batch = example_checks.decode(self._sources, records, self._types)
             try:
                 counted = self._counter.count(records)
@@ -82,13 +82,14 @@ class ShardReader(beam.DoFn):
             yield batch
         yield beam.pvalue.TaggedOutput(_SUMMARY, _summary(shards.values(), tallies, sizes))
 
-    def _records(self, shards: Mapping[str, bundle_pb2.ExampleShard]) -> Iterator[bytes]:
+    def _blocks(self, shards: Mapping[str, bundle_pb2.ExampleShard]) -> Iterator[Sequence[bytes]]:
+        source = ExampleSource(list(shards), self._sources.format)
+        for block in source.record_blocks(_BLOCK_ROWS):
+            for path, rows in source.rows_by_file(block.origins).items():
+                shards[path].num_examples += rows
+            yield block.records
         for path, shard in shards.items():
-            rows = 0
-            for record in ExampleSource([path], self._sources.format).records():
-                rows += 1
-                yield record
-            shard.num_examples, shard.compression = rows, self._sources.format.compression(path)
+            shard.compression = source.format.compression(path)
 
 
 def _tasks(shards: Mapping[str, bundle_pb2.ExampleShard]) -> list[list[_Shard]]:

@@ -25,10 +25,10 @@ def lazy_exports(package: str) -> Callable[[str], Any]:
 
 
 def require_extra(extra: str, needed_by: str) -> None:
-    """Raises an ImportError that says how to install `extra`, "tfx" or "kfp", if it is missing."""
-    if importlib.util.find_spec(extra) is None:
+    """Raises an ImportError that says how to install an extra, if it is missing."""
+    if importlib.util.find_spec(module := {"onnx": "onnxruntime"}.get(extra, extra)) is None:
         extras = "tfx" if extra == "tfx" else f"tfx,{extra}"
         raise ImportError(
-            f"{needed_by} needs {extra}, which is not installed. Install tfx-bridge with its "
+            f"{needed_by} needs {module}, which is not installed. Install tfx-bridge with its "
             f'[{extra}] extra: in a checkout, pip install -c constraints/tfx-1.21.txt ".[{extras}]"'
         )

@@ -1,5 +1,7 @@
 """Makes the `Job` of an Evaluator component from its artifacts and execution properties."""
 
+import dataclasses
+import functools
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,11 +16,14 @@ from tfx_bridge.compat.components import Artifacts, load_user_function, single
 from tfx_bridge.compat.examples import get_payload_format_string
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.job import Job, ModelFiles, Unsupported
+from tfx_bridge.evaluation.models.onnx_file import onnx_file_in
 from tfx_bridge.evaluation.options import Options
 from tfx_bridge.evaluation.plan import example_files
 from tfx_bridge.examples.source import FORMATS, ExampleSource
 from tfx_bridge.labels import labels_from_json
 from tfx_bridge.storage import layout
+
+_STOCK_HOOKS = ("custom_eval_shared_model", "custom_extractors")
 
 
 def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
@@ -33,9 +38,9 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
         raise Unsupported("There is no eval_config.")
 
     splits = splits_of(properties)
-    examples, read_folders = inputs.get("examples"), list[str]()
+    examples, skipped = inputs.get("examples"), list[str]()
     if examples:
-        sources = {split: _split_source(examples, split, read_folders) for split in splits}
+        sources = {split: _split_source(examples, split, skipped) for split in splits}
     elif bundle and "examples" not in inputs:
         sources = {
             split: ExampleSource(bundle.files(split), FORMATS[bundle.payload_format])
@@ -43,23 +48,25 @@ def job_of(inputs: Artifacts, output_uri: str, properties: dict) -> Job:
         }
     else:
         raise BridgeError("The Evaluator's examples input is empty.")
+    hooks = {name: _hook(properties, name) for name in _STOCK_HOOKS}
+    load = None if any(hooks.values()) else _hook(properties, "load_model")
     are_generated = [each.has_custom_property("input_fingerprint") for each in examples or ()]
     return Job(
         eval_config=eval_config_of(properties),
         labels=labels,
         splits=sources,
         output_uri=output_uri,
-        model=ModelFiles.with_record(compat.serving_path(model)) if model else None,
-        baseline=ModelFiles.with_record(compat.serving_path(baseline)) if baseline else None,
+        model=_model_files(model, load) if model else None,
+        baseline=_model_files(baseline, load) if baseline else None,
         transform_graph_uri=bundle.transform_graph_uri if bundle else graph and graph.uri,
         from_example_gen=bool(are_generated) and all(are_generated),
         bundle=bundle,
         fairness_thresholds=fairness_thresholds(properties),
         options=Options.from_properties(properties),
-        notes=example_files.notes_on_folders(read_folders),
+        notes=example_files.note_on_skipped(skipped),
         schema=compat.read_schema(schema) if schema else None,
-        custom_eval_shared_model=_hook(properties, "custom_eval_shared_model"),
-        custom_extractors=_hook(properties, "custom_extractors"),
+        custom_eval_shared_model=hooks["custom_eval_shared_model"],
+        custom_extractors=hooks["custom_extractors"],
     )
 
 
@@ -82,7 +89,18 @@ def fairness_thresholds(properties: dict) -> list[float]:
     return json.loads(properties.get("fairness_indicator_thresholds") or "null") or []
 
 
-def _split_source(examples: list[Any], split: str, read_folders: list[str]) -> ExampleSource:
+def _model_files(model: Any, load: Callable[[str], Any] | None) -> ModelFiles:
+    """An importer's artifact may be a model's own folder or file."""
+    path = compat.serving_path(model)
+    is_bare = not storage.exists(path) and (load or onnx_file_in(model.uri))
+    files = ModelFiles.with_record(model.uri if is_bare else path)
+    # A module may have imported Keras's function of that name.
+    if load is None or load.__module__.partition(".")[0] in ("keras", "tf_keras", "tensorflow"):
+        return files
+    return dataclasses.replace(files, load=functools.partial(load, files.path))
+
+
+def _split_source(examples: list[Any], split: str, skipped: list[str]) -> ExampleSource:
     files, formats = [], sorted(set(map(get_payload_format_string, examples)))
     if len(formats) > 1 or formats[0] not in FORMATS:
         raise Unsupported(
@@ -98,8 +116,9 @@ def _split_source(examples: list[Any], split: str, read_folders: list[str]) -> E
         splits = [name.removeprefix(layout.SPLIT_PREFIX) for name in folders]
         if split not in splits:
             raise unknown_name("The split", split, f"splits of {artifact.uri}", splits)
-        read_folders.append(storage.join(artifact.uri, folders[splits.index(split)]))
-        files += storage.files_in(read_folders[-1])
+        found = example_files.files_under(storage.join(artifact.uri, folders[splits.index(split)]))
+        files += found[0]
+        skipped += found[1]
     return ExampleSource.of(files)
 
 

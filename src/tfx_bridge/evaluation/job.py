@@ -34,11 +34,15 @@ class MissingFeature(BridgeError):
 
 @dataclasses.dataclass(frozen=True)
 class ModelFiles:
-    """A SavedModel and, if its Trainer recorded them, the graph and labels it was trained with."""
+    """A model and, if its Trainer recorded them, the graph and labels it was trained with.
+
+    `load` gives the model in place of the usual loaders, unless it gives None.
+    """
 
     path: str
     transform_graph_uri: str | None = None
     labels: Sequence[LabelTransform] = ()
+    load: Callable[[], Any] | None = None
 
     @staticmethod
     def with_record(path: str) -> "ModelFiles":
@@ -60,6 +64,9 @@ class Job:
     options: Options = dataclasses.field(default_factory=Options)
     model: ModelFiles | None = None  # None when the predictions are features of the examples.
     baseline: ModelFiles | None = None
+    has_stored_baseline: bool = False  # Its predictions are a feature, beside a `model`.
+    finds_task: bool = False  # The label may be incomplete, and the config may have no metric.
+    has_numerals: bool = False  # The label's numbers are the names of classes, and not their ids.
     transform_graph_uri: str | None = None
     are_transformed: bool | None = None  # Whether the examples are Transform's output, if known.
     from_example_gen: bool = False  # They are raw, unless their features show otherwise.

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Set
 from typing import Any
 
 from tfx_bridge.errors import BridgeError, unknown_name
@@ -51,12 +51,26 @@ def _feature_name(name: str, given: Any) -> str:
 
 
 def _feature_names(name: str, given: Any) -> dict[str, str]:
-    is_dict = isinstance(given, Mapping)
-    if not (is_dict and all(isinstance(n, str) and n for n in (*given, *given.values()))):
+    found = (
+        {k: as_one_name(v) for k, v in given.items()} if isinstance(given, Mapping) else {"": ""}
+    )
+    if not all(isinstance(each, str) and each for each in (*found, *found.values())):
         raise BridgeError(
             f"{name} must be a dict from a signature's inputs to features, not {given!r}."
         )
-    return dict(given)
+    return found
+
+
+def _modules(name: str, given: Any) -> str:
+    if not isinstance(joined := as_one_name(given), str):
+        raise BridgeError(f"{name} must be the name of a module, or a list of them, not {given!r}.")
+    return joined.replace(" ", "")
+
+
+def as_one_name(names: Any) -> Any:
+    """Joins a list with commas. Of columns, that names the one feature that has them all."""
+    is_list = isinstance(names, Collection) and not isinstance(names, str | bytes | Mapping | Set)
+    return ",".join(map(str, names)) if is_list else names
 
 
 def _option(default: Any, check: _Check) -> Any:
@@ -70,7 +84,9 @@ class Options:
     Attributes:
         engine: "stock" runs the stock executor. "auto" runs it only for what this Evaluator does
             not support, and "bridge" fails there instead.
-        input_features: For each input of the signature that is not named after its feature, that.
+        input_features: For each input of the model that is not named after its feature, that
+            feature, or a list of the columns that make it.
+        custom_ops: The modules that register a SavedModel's ops when they are imported.
         max_batch_bytes: The most memory that one batch of scores, or of a hidden layer, may take.
         max_fallback_seconds: How long a metric that is fed one example at a time may be expected
             to take before it is refused.
@@ -83,6 +99,7 @@ class Options:
 
     engine: str = _option("auto", _one_of("auto", "bridge", "stock"))
     input_features: Mapping[str, str] = _option({}, _feature_names)
+    custom_ops: str = _option("", _modules)
     # glibc reuses buffers of up to 32 MiB. It maps larger ones anew, at a fault for each page.
     max_batch_bytes: int = _option(30 * 2**20, _positive)
     max_fallback_seconds: int = _option(300, _positive)
@@ -96,11 +113,6 @@ class Options:
             given = getattr(self, field.name)
             value = _DEFAULTS[field.name] if given is None else given
             object.__setattr__(self, field.name, field.metadata["check"](field.name, value))
-
-    @staticmethod
-    def of(arguments: Mapping[str, Any]) -> "Options":
-        """Takes the options from among a function's arguments."""
-        return Options(**{name: arguments[name] for name in _DEFAULTS if name in arguments})
 
     @staticmethod
     def from_properties(properties: Mapping[str, Any]) -> "Options":

@@ -20,6 +20,7 @@ from tfx_bridge.evaluation.output.on_beam import run_on_beam
 from tfx_bridge.evaluation.output.stages import Stages, run_here
 from tfx_bridge.evaluation.plan import eval_config
 from tfx_bridge.evaluation.plan.plan import make_plan
+from tfx_bridge.examples.read_ahead import read_ahead
 from tfx_bridge.storage.formats import DETAILS
 
 _LOG = logging.getLogger("tfx_bridge.evaluation")
@@ -38,7 +39,7 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline] | None = None)
         stages = Stages.of(plan)
         stages.output.start()
         if make_pipeline is None and not plan.uses_extractors:
-            run_here(stages, plan.job.examples.pieces(plan.block_rows, plan.block_bytes))
+            run_here(stages, read_ahead(plan.examples.blocks(plan.block_rows, plan.block_bytes)))
         else:
             with unwrapped(), (make_pipeline or pipeline_of)() as pipeline:
                 run_on_beam(pipeline, stages, plan)
@@ -49,7 +50,7 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline] | None = None)
     for note in details["notes"]:
         _LOG.warning(note)
     models = {each.spec.name: each.path for each in plan.opened if each.path}
-    return stages.output.publish(details, eval_config.as_stored(job), models)
+    return stages.output.publish(details, eval_config.as_stored(plan.job), models)
 
 
 def pipeline_of(beam_args: Sequence[str] = ()) -> beam.Pipeline:
@@ -91,5 +92,6 @@ def _explaining_inference(job: Job) -> Iterator[None]:
         is_clear = job.labels or isinstance(error, Unsupported) or "label_transform=" in message
         if is_clear or not _LABEL_ARGUMENT.search(message):
             raise
-        hint = "The label was inferred. To describe it, pass label_transform=LabelTransform(...)."
+        argument = "label" if job.finds_task else "label_transform"
+        hint = f"The label was inferred. To describe it, pass {argument}=LabelTransform(...)."
         raise BridgeError(f"{message} {hint}") from None

@@ -1,122 +1,191 @@
-"""Evaluates a SavedModel on files of examples, with no pipeline and no metadata store."""
+"""Evaluates a model, or predictions that it has made, with no pipeline and no metadata store.
 
+evaluation = tfx_bridge.evaluate(frame, "churned", model=classifier, slices=["plan"])
+"""
+
+import copy
 import functools
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from google.protobuf import text_format
+from google.protobuf import json_format, text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_bridge import storage
 from tfx_bridge.bundle import Bundle
 from tfx_bridge.compat.analysis import config_pb2
-from tfx_bridge.errors import BridgeError
-from tfx_bridge.evaluation.job import Job, ModelFiles
-from tfx_bridge.evaluation.options import Options
-from tfx_bridge.evaluation.plan import example_files
-from tfx_bridge.evaluation.run import evaluate, pipeline_of
-from tfx_bridge.examples.source import ExampleSource
+from tfx_bridge.errors import BridgeError, unknown_name
+from tfx_bridge.evaluation import run, sources
+from tfx_bridge.evaluation.job import Job
+from tfx_bridge.evaluation.options import PROPERTY_TYPES, Options, as_one_name
+from tfx_bridge.examples.in_memory import InMemory
 from tfx_bridge.labels import LabelTransform, as_label_transforms
-from tfx_bridge.report.evaluation import announce
+from tfx_bridge.report.evaluation import Evaluation, announce
 from tfx_bridge.storage import layout
 
-_DEFAULT_METRICS = {
-    "one_hot": ("CategoricalAccuracy", "CategoricalCrossentropy", "Perplexity", "MacroF1"),
-    "multi_hot": ("BinaryCrossentropy", "MacroF1"),
-    "identity": ("MeanAbsoluteError", "MeanSquaredError"),
-    "ids": ("CategoricalAccuracy", "SequenceAccuracy"),
-    "ranked_ids": ("CategoricalAccuracy", "TopKCategoricalAccuracy", "MeanReciprocalRank", "NDCG"),
-}
+_Labels = LabelTransform | Sequence[LabelTransform]
+
+
+def evaluate(
+    data: Any,
+    label: str | _Labels | None,
+    *,
+    model: Any = None,
+    prediction: str | Sequence[str] | None = None,
+    baseline_model: Any = None,
+    baseline_prediction: str | Sequence[str] | None = None,
+    slices: Sequence[str | Sequence[str]] = (),
+    eval_config: Any = None,
+    output: Any = None,
+    weight: str | None = None,
+    transform_graph: Any = None,
+    bundle: Any = None,
+    schema: Any = None,
+    are_transformed: bool | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    beam_args: Sequence[str] = (),
+    **options: Any,
+) -> Evaluation:
+    """Does what the Evaluator does, in this process unless there are `beam_args`.
+
+    Args:
+        data: A pandas frame, an Arrow table, or CSV, Parquet or TFRecord files, folders of them
+            or patterns.
+        label: A column, whose task is then inferred, or a `LabelTransform`.
+        model, baseline_model: A SavedModel, a Model artifact, an .onnx file, an estimator with
+            `predict_proba` or `predict`, or a function from a frame to an array.
+        prediction, baseline_prediction: In place of a model, the column of its predictions, or a
+            column for each class.
+        slices: Columns, or tuples of them for crosses.
+        eval_config: An `EvalConfig`, or its text or JSON. If it has no metric, it gets those that
+            suit the task.
+        output: The folder for the results. By default it is a temporary one.
+        weight: The column of example weights.
+        transform_graph: For raw rows, unless the model has a record of it.
+        bundle: A `Bundle` or its folder. It gives the transform graph, and counts to check.
+        schema: A `Schema`, its text file or its artifact's folder. A transform graph has its own.
+        are_transformed: Whether the rows are Transform's output, where nothing else shows it.
+        encoding, decimal: For CSV files, as `read_table` takes them.
+        options: The Evaluator's, as `Options` describes them.
+    """
+    output = tempfile.mkdtemp(prefix="tfx-bridge-") if output is None else os.fspath(output)
+    with layout.new_evaluation(output):
+        checked = _options(options)
+        if (model is None) == (prediction is None):
+            raise BridgeError("Give either model=, or prediction= for a column of its predictions.")
+        if baseline_model is not None and baseline_prediction is not None:
+            raise BridgeError("Give baseline_model= or baseline_prediction=, and not both.")
+        key = str(label) if isinstance(label, str | int) else None
+        labels = () if key else as_label_transforms(label)  # type: ignore[arg-type]
+        if not (key or labels or eval_config):
+            raise BridgeError("Give a label, or an eval_config that has a label_key.")
+        config = _with_slices(parse_config(eval_config, "eval_config"), slices)
+        has_baseline = baseline_model is not None or baseline_prediction is not None
+        stored = [prediction, baseline_prediction][: 1 + has_baseline]
+        _name_columns(config, {"label_key": key, "example_weight_key": weight}, stored)
+        if bundle is not None and not isinstance(bundle, Bundle):
+            bundle = Bundle.load(bundle)
+        graph = transform_graph or (bundle and bundle.transform_graph_uri)
+        examples, notes = sources.examples_of(data, label=key, encoding=encoding, decimal=decimal)
+        job = Job(
+            eval_config=config,
+            labels=labels,
+            splits={"examples": examples},
+            output_uri=output,
+            model=sources.model_of(model),
+            baseline=sources.model_of(baseline_model),
+            has_stored_baseline=baseline_prediction is not None,
+            finds_task=True,
+            transform_graph_uri=os.fspath(graph) if graph else None,
+            are_transformed=are_transformed,
+            from_example_gen=isinstance(examples.format, InMemory),
+            bundle=bundle,
+            schema=None if schema is None else _schema(schema),
+            options=checked,
+            notes=notes,
+        )
+        run.evaluate(job, functools.partial(run.pipeline_of, beam_args) if beam_args else None)
+        announce(output)
+    return Evaluation.load(output)
 
 
 def evaluate_saved_model(
     model: str,
     examples: str | Sequence[str],
-    label_transform: LabelTransform | Sequence[LabelTransform] | None,
+    label_transform: _Labels | None,
     output: str,
-    *,
-    eval_config: Any = None,
-    transform_graph: str | None = None,
-    baseline_model: str | None = None,
-    max_batch_bytes: int | None = None,
-    beam_args: Sequence[str] = (),
-    schema: Any = None,
-    bundle: Any = None,
-    are_transformed: bool | None = None,
-    input_features: Mapping[str, str] | None = None,
-    cut_last_layer: bool = True,
-    thresholds_on: str = "value",
-    interval_key: str | None = None,
-    worst_examples: int = 0,
+    **arguments: Any,
 ) -> bool | None:
-    """Writes what the Evaluator writes into `output`, and returns whether the thresholds hold.
-
-    Args:
-        model, baseline_model: A SavedModel, or a Model artifact's folder.
-        examples: TFRecord or Parquet files, folders of them, or patterns. Raw ones need
-            `transform_graph`, unless the model has a record of it.
-        label_transform: With None, it is inferred from `eval_config` and the model.
-        beam_args: With none, it runs in this process, without Beam.
-        eval_config: By default `default_eval_config(label_transform)`.
-        schema: A `Schema`, its text file or its artifact's folder. A transform graph has its own.
-        bundle: A `Bundle` or its folder. It gives the transform graph, and counts to check.
-        are_transformed: Whether the examples are Transform's output, where nothing else shows it.
-
-    The other arguments are the Evaluator's, as `Options` describes them.
-
-    Returns:
-        None if `eval_config` has no threshold.
-    """
-    arguments, output = dict(locals()), os.fspath(output)
-    with layout.new_evaluation(output):
-        options = Options.of(arguments)
-        labels = as_label_transforms(label_transform)
-        if not (labels or eval_config):
-            raise BridgeError("Give a label_transform, or an eval_config that has a label_key.")
-        if bundle is not None and not isinstance(bundle, Bundle):
-            bundle = Bundle.load(bundle)
-        graph = transform_graph or (bundle and bundle.transform_graph_uri)
-        files, notes = _find_files(examples)
-        job = Job(
-            eval_config=eval_config or default_eval_config(labels),
-            labels=labels,
-            splits={"examples": ExampleSource.of(files)},
-            output_uri=output,
-            model=_model_files(model),
-            baseline=_model_files(baseline_model) if baseline_model else None,
-            transform_graph_uri=os.fspath(graph) if graph else None,
-            are_transformed=are_transformed,
-            bundle=bundle,
-            schema=None if schema is None else _schema(schema),
-            options=options,
-            notes=notes,
-        )
-        verdict = evaluate(job, functools.partial(pipeline_of, beam_args) if beam_args else None)
-        announce(output)
-    return verdict
+    """Calls `evaluate`, and returns whether the thresholds hold, or None if there are none."""
+    return evaluate(examples, label_transform, model=model, output=output, **arguments).blessed
 
 
-def default_eval_config(
-    label_transform: LabelTransform | Sequence[LabelTransform], slices: Sequence[Sequence[str]] = ()
-) -> Any:
-    """Returns the usual metrics for each label, overall and for each list of slice features."""
+def parse_config(given: Any, source: str) -> Any:
+    """Returns an `EvalConfig` of its own, given one, its text, its JSON, or None."""
     config = config_pb2.EvalConfig()
-    config.metrics_specs.add().metrics.add(class_name="ExampleCount")
-    labels = as_label_transforms(label_transform)
-    for label in labels:
-        spec = config.metrics_specs.add(output_names=[label.output_name] if len(labels) > 1 else [])
-        for class_name in (
-            _DEFAULT_METRICS.get(label.prediction) or _DEFAULT_METRICS[label.encoding]
-        ):
-            spec.metrics.add(class_name=class_name)
-    for feature_keys in ((), *slices):
-        config.slicing_specs.add(feature_keys=feature_keys)
+    if given is None or isinstance(given, config_pb2.EvalConfig):
+        return copy.deepcopy(given) or config
+    if not isinstance(given, str):
+        raise BridgeError(f"{source} must be an EvalConfig or its text, not {given!r}.")
+    parser: Any = json_format if given.lstrip().startswith("{") else text_format
+    try:
+        return parser.Parse(given, config)
+    except parser.ParseError as error:
+        problem = str(error).partition("\n")[0]
+        raise BridgeError(f"{source} is not an EvalConfig: {problem}") from None
+
+
+def _options(given: Mapping[str, Any]) -> Options:
+    known = PROPERTY_TYPES.keys() - {"engine"}
+    for name in sorted(given.keys() - known):
+        raise unknown_name("An argument", name, "options", known)
+    return Options(**given)
+
+
+def _with_slices(config: Any, slices: Sequence[str | Sequence[str]]) -> Any:
+    crosses = [slices] if isinstance(slices, str) else list(slices)
+    for cross in [(), *crosses] if crosses and not config.slicing_specs else crosses:
+        keys = [cross] if isinstance(cross, str | int) else cross
+        if (
+            spec := config_pb2.SlicingSpec(feature_keys=map(str, keys))
+        ) not in config.slicing_specs:
+            config.slicing_specs.append(spec)
     return config
 
 
-def _model_files(path: str) -> ModelFiles:
-    return ModelFiles.with_record(layout.saved_model_in(os.fspath(path)))
+def _name_columns(config: Any, shared: Mapping[str, str | None], stored: Sequence[Any]) -> None:
+    """Puts the arguments in the ModelSpecs. `stored` has each model's predictions, or None."""
+    specs = config.model_specs
+    if not (specs or any(shared.values()) or stored != [None] * len(stored)):
+        return
+    if not specs:
+        specs.add()
+    if len(stored) > len(specs) and stored != [None, None]:
+        specs.append(specs[0])
+        specs[0].name, specs[1].name, specs[1].is_baseline = (
+            specs[0].name or "candidate",
+            "baseline",
+            True,
+        )
+        for metrics in config.metrics_specs:
+            metrics.ClearField("model_names")
+    for spec in specs:
+        own = stored[spec.is_baseline] if spec.is_baseline < len(stored) else None
+        for field, name in {**shared, "prediction_key": as_one_name(own)}.items():
+            if (
+                name is not None
+                and field != "prediction_key"
+                and getattr(spec, field) not in ("", name)
+            ):
+                raise BridgeError(
+                    f"The EvalConfig has {field} {getattr(spec, field)!r}, and the call has "
+                    f"{name!r}. Leave one out."
+                )
+            if name is not None:
+                setattr(spec, field, str(name))
 
 
 def _schema(given: Any) -> Any:
@@ -137,28 +206,3 @@ def parse_schema(text: str, path: str) -> Any:
     if not schema.feature:
         raise BridgeError(f"The schema in {path} has no feature. Pass another, or none.")
     return schema
-
-
-def _find_files(examples: str | Sequence[str]) -> tuple[list[str], list[str]]:
-    """Returns the files, and notes on what is passed over."""
-    files, folders, other_splits = [], [], []
-    for given in [examples] if isinstance(examples, (str, os.PathLike)) else examples:
-        # A path that exists is never a pattern, even with brackets in it.
-        pattern, found = os.fspath(given), []
-        for path in [pattern] if storage.exists(pattern) else storage.glob(pattern):
-            if storage.is_folder(split := layout.split_folder(path, "eval")):
-                others = [each for each in layout.splits_in(path) if each != "eval"]
-                other_splits += [layout.split_folder(path, each) for each in others]
-                path = split
-            if is_folder := storage.is_folder(path):
-                folders.append(path)
-            found += storage.files_in(path) if is_folder else [path]
-        if not found:
-            raise BridgeError(f"There is no file of examples at {pattern}.")
-        files += found
-    if not files:
-        raise BridgeError("examples is empty. Give files, folders of them, or patterns.")
-    given_folders = set(map(storage.location, folders))
-    unread = [each for each in other_splits if storage.location(each) not in given_folders]
-    notes = example_files.passed_over(unread, "an artifact stands for its eval split")
-    return files, notes + example_files.notes_on_folders(folders)

@@ -6,6 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import tensorflow as tf
 
+from tfx_bridge import storage
+
 # A feature's name and dtype, as a record stores it.
 TypedName = tuple[str, str]
 
@@ -30,9 +32,12 @@ class ExampleFormat(abc.ABC):
         """Returns the format for Transform's output, given its schema."""
         return self
 
+    def exists(self, path: str) -> bool:
+        return storage.exists(path)
+
     @abc.abstractmethod
-    def read(self, path: str) -> Iterator[bytes]:
-        """Yields all of one file's records, or raises a BridgeError."""
+    def read(self, path: str) -> Iterator[list[bytes]]:
+        """Yields all of one file's records, some at a time, or raises a BridgeError."""
 
     @abc.abstractmethod
     def compression(self, path: str) -> str:

@@ -1,6 +1,6 @@
 """Reads an `ExampleSource` in a Beam pipeline."""
 
-import collections
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,17 +10,20 @@ from apache_beam.options.pipeline_options import DirectOptions
 from apache_beam.transforms.window import GlobalWindows
 
 from tfx_bridge.examples.example_format import ExampleFormat
-from tfx_bridge.examples.hashing import hashes
-from tfx_bridge.examples.source import BLOCK_BYTES, Block, ExampleSource, file_pieces
+from tfx_bridge.examples.read_ahead import read_ahead
+from tfx_bridge.examples.rows import BlockCutter, Rows
+from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
+from tfx_bridge.examples.tables import BATCH_ROWS
 
 # Small enough that a small file, too, is shared among workers.
-_SHUFFLED_ROWS = 16
+_SHUFFLED_RECORDS = 16
 _MOST_BLOCK_ROWS = 2048
 _CONTENT_KEYS = 1024
 
 
 def file_blocks(path: str, format: ExampleFormat) -> Iterator[list[bytes]]:
-    return ExampleSource([path], format).blocks(_MOST_BLOCK_ROWS)
+    blocks = ExampleSource([path], format).record_blocks(_MOST_BLOCK_ROWS)
+    return (list(each.records) for each in blocks)
 
 
 def is_alone(pipeline: Any) -> bool:
@@ -37,66 +40,51 @@ def read_blocks(
     *,
     by_content: bool = False,
 ) -> Any:
-    """Returns a collection of `Block`s within the limits of `in_blocks`, spread over workers.
+    """Returns a collection of `Rows` within the limits of a `BlockCutter`, spread over workers.
 
-    With `by_content`, all copies of a record come in one bundle.
+    With `by_content`, all copies of a row come in one bundle.
     """
-    join = "Join" >> beam.ParDo(_JoinPieces(rows, max_bytes))
     if is_alone(pipeline):
         # A shuffle would hold every record in memory, to no gain.
         start = pipeline | "Start" >> beam.Impulse()
-        return start | "Read" >> beam.FlatMap(lambda _: source.pieces(rows, max_bytes)) | join
-    files = pipeline | "ListFiles" >> beam.Create(list(enumerate(source.files)))
-    size = min(_SHUFFLED_ROWS, rows)
-    read_rows = size * _CONTENT_KEYS if by_content else size
-    format = source.format
-    read = beam.FlatMapTuple(lambda at, path: file_pieces(at, path, format, read_rows, max_bytes))
-    pieces = files | "Read" >> read
-    # A compressed file cannot be split, so without a shuffle one worker would get all of it.
-    if not by_content:
-        return pieces | "Spread" >> beam.Reshuffle() | join
-    return (
-        pieces
-        | "KeyByContent" >> beam.FlatMap(_keyed_by_content, size)
-        | "Spread" >> beam.GroupByKey()
-        | "DropKeys" >> beam.FlatMapTuple(lambda _, pieces: pieces)
-        | join
-    )
+        return start | "Read" >> beam.FlatMap(lambda _: read_ahead(source.blocks(rows, max_bytes)))
+    shares = pipeline | "ListShares" >> beam.Create(list(source.shares()))
+    size = rows if source.table else min(_SHUFFLED_RECORDS, rows)
+    read_rows = min(size * _CONTENT_KEYS, BATCH_ROWS) if by_content else size
+    reader = dataclasses.replace(source, files=())
+    pieces = shares | "Read" >> beam.FlatMap(lambda s: reader.blocks_of([s], read_rows, max_bytes))
+    if by_content:
+        pieces = (
+            pieces
+            | "KeyByContent" >> beam.FlatMap(_keyed_by_content, size)
+            | "Spread" >> beam.GroupByKey()
+            | "DropKeys" >> beam.FlatMapTuple(lambda _, pieces: pieces)
+        )
+    elif not source.table:
+        # A compressed file cannot be split, so without a shuffle one worker would get all of it.
+        pieces |= "Spread" >> beam.Reshuffle()
+    return pieces | "Join" >> beam.ParDo(_JoinPieces(rows, max_bytes))
 
 
-def _keyed_by_content(block: Block, rows: int) -> Iterator[tuple[int, Block]]:
-    records, origins = block
-    by_key = collections.defaultdict(list)
-    for row, key in enumerate((hashes(np.array(records, object)) % _CONTENT_KEYS).tolist()):
-        by_key[key].append(row)
-    for key, members in by_key.items():
-        for start in range(0, len(members), rows):
-            chosen = members[start : start + rows]
-            yield key, ([records[row] for row in chosen], [origins[row] for row in chosen])
+def _keyed_by_content(rows: Rows, size: int) -> Iterator[tuple[int, Any]]:
+    keys = (rows.digests() % _CONTENT_KEYS).astype(np.int16)
+    order = np.argsort(keys, kind="stable")
+    for members in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
+        for start in range(0, len(members), size):
+            yield int(keys[members[0]]), rows[members[start : start + size]]
 
 
 class _JoinPieces(beam.DoFn):
     """Joins small blocks, so that many small files cost no more than one large one."""
 
     def __init__(self, rows: int, max_bytes: int) -> None:
-        self._rows, self._max_bytes = rows, max_bytes
+        self._limits = rows, max_bytes
 
     def start_bundle(self) -> None:
-        self._records: list[bytes] = []
-        self._origins: list[int] = []
-        self._longest = 0
+        self._cutter = BlockCutter(*self._limits)
 
-    def process(self, piece: Block) -> Iterator[Block]:
-        records, origins = piece
-        rows, longest = len(self._records) + len(records), max(map(len, records))
-        too_large = rows > self._rows or rows * max(longest, self._longest) > self._max_bytes
-        if self._records and too_large:
-            yield self._records, self._origins
-            self.start_bundle()
-        self._records += records
-        self._origins += origins
-        self._longest = max(longest, self._longest)
+    def process(self, piece: Any) -> Iterator[Any]:
+        return self._cutter.add(piece)
 
     def finish_bundle(self) -> Iterator[Any]:
-        if self._records:
-            yield GlobalWindows.windowed_value((self._records, self._origins))
+        return map(GlobalWindows.windowed_value, self._cutter.flush())

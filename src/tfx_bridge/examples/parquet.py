@@ -1,85 +1,137 @@
-"""Parquet files. Each row becomes the equal `tf.train.Example`, which is what models take."""
+"""Parquet files. Folders named `key=value`, as Spark and Hive write them, are columns too."""
 
+import collections
+import contextlib
 import dataclasses
-from collections.abc import Iterator
+import re
+import urllib.parse
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
-from pyarrow import parquet, types
+from pyarrow import parquet
 
 from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.examples.tf_example import TFExample
+from tfx_bridge.examples import tables
+from tfx_bridge.examples.tables import BATCH_ROWS, Declared, Part, TableFormat
 
 MAGIC = b"PAR1"
-_MOST_ROWS, _BATCH_BYTES = 1024, 4 << 20
+PARTITION = re.compile(r"([^=]+)=(.*)")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}")
+_BATCH_BYTES, _BUFFER_BYTES = 4 << 20, 1 << 20
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 @dataclasses.dataclass(frozen=True)
-class Parquet(TFExample):
-    """Transform keeps a ragged tensor in one column. Its `schema` names the features of that."""
+class Parquet(TableFormat):
+    """`text_keys` are the partitions' keys whose values are not all whole numbers."""
 
     payload_format = "FORMAT_PARQUET"
     schema: Any = None
+    text_keys: frozenset[str] = frozenset()
+
+    @staticmethod
+    def of(files: Sequence[str]) -> "Parquet":
+        pairs = (pair for path in files for pair in _partitions(path).items())
+        keys = (key for key, value in pairs if value and not _WHOLE_NUMBER.fullmatch(value))
+        return Parquet(text_keys=frozenset(keys))
 
     def as_written_by_transform(self, schema: Any) -> "Parquet":
-        return Parquet(schema)
+        """Transform keeps a ragged tensor in one column, and its schema has features for that."""
+        has_ragged = any(each.name.endswith("$ragged_values") for each in schema.feature)
+        return dataclasses.replace(self, schema=schema) if has_ragged else self
 
-    def read(self, path: str) -> Iterator[bytes]:
-        return (record for block in self._blocks(path) for record in block)
+    def columns(self, path: str) -> dict[str, Declared]:
+        with _opened(path) as file:
+            table = file.schema_arrow.empty_table().select(_names_in(file))
+            found = tables.declared(table, _without_nulls(file.metadata))
+        for key, value in _partitions(path).items():
+            dtype = "string" if key in self.text_keys else "int64"
+            found.setdefault(key, Declared(dtype, value is not None))
+        return found
 
-    def compression(self, path: str) -> str:
-        return ""
+    def parts(self, path: str) -> list[Part]:
+        """Each is a row group, or several small ones."""
+        with _opened(path) as file:
+            sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
+        parts, first = list[Part](), 0
+        for index, size in enumerate(sizes):
+            last = parts.pop() if parts and parts[-1].size < BATCH_ROWS else Part(first, 0)
+            parts.append(Part(last.first, last.size + size, [*last.row_groups, index]))
+            first += size
+        return [part for part in parts if part.size]
 
-    def records(self, path: str | tf.Tensor, compression: str | tf.Tensor) -> tf.data.Dataset:
-        return tf.data.Dataset.from_generator(
-            lambda name: self._blocks(name.decode()),
-            output_signature=tf.TensorSpec([None], tf.string),
-            args=[path],
-        ).unbatch()
+    def tables(self, path: str, part: Part, names: Collection[str] | None) -> Iterator[pa.Table]:
+        folders = {k: v for k, v in _partitions(path).items() if names is None or k in names}
+        for table in _batches(path, part, names):
+            size = table.num_rows if table.num_columns else part.size
+            added = {
+                key: self._repeated(key, value, size)
+                for key, value in folders.items()
+                if key not in table.column_names
+            }
+            own = dict(zip(table.column_names, table.columns, strict=True))
+            yield pa.table(own | added, metadata=table.schema.metadata) if added else table
 
-    def _blocks(self, path: str) -> Iterator[list[bytes]]:
-        from tfx_bridge.compat.decoding import RecordBatchToExamplesEncoder
-
-        encoder = RecordBatchToExamplesEncoder(self.schema)
-        for batch in _batches(path):
-            columns = dict(self._features(batch.schema.names, batch.columns, path))
-            if not columns:
-                raise BridgeError(f"{path} has no column of numbers or strings, or of their lists.")
-            records = encoder.encode(pa.record_batch(list(columns.values()), list(columns)))
-            # The encoder orders features at random, and a row's bytes draw it for intervals.
-            examples = map(tf.train.Example.FromString, records)
-            yield [example.SerializeToString(deterministic=True) for example in examples]
-
-    def _features(
-        self, names: list[str], columns: list[Any], path: str
-    ) -> Iterator[tuple[str, Any]]:
-        for name, column in zip(names, columns, strict=True):
-            if types.is_struct(column.type):
-                members = [f"{name}.{field.name}" for field in column.type]
-                yield from self._features(members, column.flatten(), path)
-                continue
-            try:
-                lists = _as_lists(column, keeps_nesting=self.schema is not None)
-            except (pa.ArrowInvalid, ValueError) as error:
-                raise BridgeError(
-                    f"Column {name!r} of {path} cannot be a feature: {error}. Mend it or drop it."
-                ) from None
-            if lists is not None:
-                yield name, lists
+    def _repeated(self, key: str, value: str | None, size: int) -> pa.Array:
+        one = pa.array([value], pa.string())
+        return (one if key in self.text_keys else one.cast(pa.int64())).take(np.zeros(size, int))
 
 
-def _batches(path: str) -> Iterator[Any]:
+def _batches(path: str, part: Part, names: Collection[str] | None) -> Iterator[pa.Table]:
+    with _opened(path) as file:
+        if not (columns := tables.holding(names, _names_in(file))):
+            yield pa.table({})
+            return
+        for index in part.row_groups:
+            rows = _batch_rows(file.metadata.row_group(index), columns)
+            for batch in file.iter_batches(rows, [index], columns, use_threads=False):
+                yield pa.Table.from_batches([batch])
+
+
+def _batch_rows(group: Any, columns: Collection[str]) -> int:
+    chunks = map(group.column, range(group.num_columns))
+    chosen = (each for each in chunks if tables.holding([each.path_in_schema], list(columns)))
+    size = sum(max(each.total_uncompressed_size, 4 * each.num_values) for each in chosen)
+    return int(min(max(1, _BATCH_BYTES * group.num_rows // max(1, size)), BATCH_ROWS))
+
+
+def _names_in(file: parquet.ParquetFile) -> list[str]:
+    return [name for name in file.schema_arrow.names if not _PANDAS_INDEX.fullmatch(name)]
+
+
+def _without_nulls(metadata: Any) -> set[str]:
+    """Returns the columns whose statistics say so in every row group."""
+    whole: collections.Counter[str] = collections.Counter()
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            facts = chunk.statistics
+            if facts is not None and facts.has_null_count and not facts.null_count:
+                whole[chunk.path_in_schema] += 1
+    return {name for name, groups in whole.items() if groups == metadata.num_row_groups}
+
+
+def _partitions(path: str) -> dict[str, str | None]:
+    found: dict[str, str | None] = {}
+    while match := PARTITION.fullmatch(storage.name_of(path := storage.parent(path))):
+        key, value = map(urllib.parse.unquote, match.groups())
+        found = {key: None if value in ("", _NULL_PARTITION) else value} | found
+    return found
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[parquet.ParquetFile]:
+    """TensorFlow fetches 64 MiB of a remote file at each jump, so there a column is one read."""
     try:
-        with storage.open_bytes(path) as file:
-            table = parquet.ParquetFile(_Open(file), buffer_size=1 << 20)
-            for index in range(table.num_row_groups):
-                group = table.metadata.row_group(index)
-                rows = _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)
-                size = min(max(1, rows), _MOST_ROWS)
-                yield from table.iter_batches(size, [index], use_threads=False)
+        if storage.is_remote(path):
+            with storage.open_bytes(path) as file:
+                yield parquet.ParquetFile(_Open(file))
+        else:
+            with pa.OSFile(path) as file:
+                yield parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES)
     except (pa.ArrowException, OSError) as error:
         raise BridgeError(
             f"{path} is damaged or cut short, or is not Parquet as the first file is. Write it "
@@ -94,40 +146,3 @@ class _Open:
 
     def __init__(self, file: Any) -> None:
         self.read, self.seek, self.tell = file.read, file.seek, file.tell
-
-
-def _as_lists(column: Any, *, keeps_nesting: bool) -> Any:
-    """Returns a column as lists of int64, float32 or bytes, or None for another kind."""
-    if not _is_list(column.type):
-        sizes, values = np.asarray(column.is_valid()).astype(int), column.drop_null()
-    else:
-        sizes, values = np.asarray(column.value_lengths().fill_null(0)), column.flatten()
-    ends = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-    if _is_list(values.type):
-        values = _as_lists(values, keeps_nesting=keeps_nesting)
-        if values is not None and not keeps_nesting:
-            ends, values = np.asarray(values.offsets)[ends], values.values
-    elif values.null_count:
-        raise ValueError("a list holds a null")
-    else:
-        values = _as_stored(values)
-    return None if values is None else pa.LargeListArray.from_arrays(ends, values)
-
-
-def _as_stored(values: Any) -> Any:
-    kind = values.type
-    if types.is_dictionary(kind):
-        return _as_stored(values.dictionary_decode())
-    if types.is_temporal(kind):
-        return values.view(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.int64())
-    if types.is_integer(kind) or types.is_boolean(kind):
-        return values.cast(pa.int64())
-    if types.is_floating(kind) or types.is_decimal(kind):
-        return pa.array(values.to_numpy(zero_copy_only=False).astype(np.float32))
-    is_text = kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-    return values.cast(pa.large_binary()) if is_text or types.is_fixed_size_binary(kind) else None
-
-
-def _is_list(kind: Any) -> bool:
-    is_plain = types.is_list(kind) and not types.is_map(kind)
-    return bool(is_plain or types.is_large_list(kind) or types.is_fixed_size_list(kind))

@@ -1,27 +1,29 @@
-"""`ExampleSource`: files of examples, as blocks of records or as a `tf.data.Dataset`."""
+"""`ExampleSource`: files of examples, as blocks of `Rows` or as a `tf.data.Dataset`."""
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.examples.example_format import ExampleFormat
 from tfx_bridge.examples.parquet import MAGIC, Parquet
+from tfx_bridge.examples.rows import BlockCutter, Records, Rows
 from tfx_bridge.examples.sequence_example import TFSequenceExample
+from tfx_bridge.examples.tables import Part, TableFormat
 from tfx_bridge.examples.tf_example import TFExample
 
 FORMATS: dict[str, ExampleFormat] = {
     each.payload_format: each for each in [TFExample(), TFSequenceExample(), Parquet()]
 }
-
 BLOCK_BYTES = 8 << 20
 _PLACES_A_FILE = 2**40
 
-# Records, and the *origin* of each: one number for its file and its place there, rising with both.
-Block = tuple[list[bytes], list[int]]
+# What one reader takes: a file's index and its path, and a part of it, or None for all.
+Share = tuple[int, str, Part | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,34 +31,70 @@ class ExampleSource:
     files: Sequence[str]
     format: ExampleFormat = FORMATS[TFExample.payload_format]
     compressions: Sequence[str] = ()  # Of each file, if they are known.
+    columns: Collection[str] | None = None  # The features to read of a table. None is all.
+    as_records: bool = False  # A table's rows are wanted as Examples.
 
     @staticmethod
     def of(files: Sequence[str]) -> "ExampleSource":
         """Goes by the first file's own mark, since Transform's output does not name its format."""
         first = next((path for path in files if storage.size(path)), None)
-        is_parquet = first and storage.read(first, len(MAGIC)) == MAGIC
-        return ExampleSource(
-            files, FORMATS[(Parquet if is_parquet else TFSequenceExample).payload_format]
-        )
+        if first and storage.read(first, len(MAGIC)) == MAGIC:
+            return ExampleSource(files, Parquet.of(files))
+        return ExampleSource(files, FORMATS[TFSequenceExample.payload_format])
+
+    @property
+    def table(self) -> TableFormat | None:
+        """The format, if rows stay in its columns."""
+        format = self.format
+        if not isinstance(format, TableFormat) or self.as_records or format.schema:
+            return None
+        return format
+
+    def narrowed(self, columns: Collection[str] | None) -> "ExampleSource":
+        return dataclasses.replace(self, columns=columns)
 
     def records(self) -> Iterator[bytes]:
         """Yields all records in order."""
         for path in self.files:
-            if not storage.exists(path):
-                raise BridgeError(f"The examples in {path} are gone. Run their producer again.")
-            yield from self.format.read(path)
+            yield from itertools.chain.from_iterable(self.format.read(self._found(path)))
 
-    def blocks(self, rows: int, max_bytes: int = BLOCK_BYTES) -> Iterator[list[bytes]]:
-        return in_blocks(self.records(), rows, max_bytes)
+    def blocks(self, most_rows: int, max_bytes: int = BLOCK_BYTES) -> Iterator[Rows]:
+        """Yields all rows in order, within the limits of a `BlockCutter`."""
+        return self.blocks_of(self.shares(), most_rows, max_bytes)
 
-    def pieces(self, rows: int, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
-        """Like `blocks`, but with origins, and each from one file."""
+    def record_blocks(self, most_rows: int) -> Iterator[Records]:
+        """Likewise, with a table's rows as Examples."""
+        blocks = dataclasses.replace(self, as_records=True).blocks(most_rows)
+        return (each for each in blocks if isinstance(each, Records))
+
+    def shares(self) -> Iterator[Share]:
         for index, path in enumerate(self.files):
-            yield from file_pieces(index, path, self.format, rows, max_bytes)
+            parts = self.table.parts(self._found(path)) if self.table else [None]
+            yield from ((index, path, part) for part in parts)
+
+    def blocks_of(self, shares: Iterable[Share], most_rows: int, max_bytes: int) -> Iterator[Rows]:
+        cutter = BlockCutter(most_rows, max_bytes)
+        for rows in (rows for share in shares for rows in self._read(*share)):
+            yield from cutter.add(rows)
+        yield from cutter.flush()
 
     def file_and_place(self, origin: int) -> tuple[str, int]:
         index, place = divmod(origin, _PLACES_A_FILE)
         return self.files[index], place
+
+    def rows_by_file(self, origins: np.ndarray) -> dict[str, int]:
+        indices, counts = np.unique(origins // _PLACES_A_FILE, return_counts=True)
+        return {self.files[index]: int(n) for index, n in zip(indices, counts, strict=True)}
+
+    def rows_at(self, origins: Collection[int]) -> Iterator[Rows]:
+        """Yields the rows with these origins. Of a table, it reads only the parts with some."""
+        wanted = np.array(sorted(origins), np.int64)
+        for index, path, part in self.shares():
+            first = index * _PLACES_A_FILE + (part.first if part else 0)
+            last = first + (part.size if part else _PLACES_A_FILE)
+            if np.diff(np.searchsorted(wanted, [first, last])).any():
+                for rows in self._read(index, path, part):
+                    yield rows[np.flatnonzero(np.isin(rows.origins, wanted))]
 
     def dataset(self, shuffle: bool, seed: int | None, files_at_once: int = 1) -> tf.data.Dataset:
         """Returns all records. `shuffle` takes the files in a new order on each pass."""
@@ -70,28 +108,24 @@ class ExampleSource:
 
     def count_rows(self, limit: int) -> int:
         """Counts rows, and stops once there are `limit`."""
-        return sum(1 for _ in itertools.islice(self.records(), limit))
+        if not self.table:
+            return sum(1 for _ in itertools.islice(self.records(), limit))
+        count = 0
+        for *_, part in self.shares():
+            if (count := count + (part.size if part else 0)) >= limit:
+                return limit
+        return count
 
+    def _read(self, index: int, path: str, part: Part | None) -> Iterator[Rows]:
+        first = index * _PLACES_A_FILE
+        if self.table and part:
+            yield from self.table.rows(path, part, self.columns, first)
+            return
+        for records in self.format.read(self._found(path)):
+            yield Records(self.format, records, first + np.arange(len(records)))
+            first += len(records)
 
-def file_pieces(
-    index: int, path: str, format: ExampleFormat, rows: int, max_bytes: int
-) -> Iterator[Block]:
-    """`index` is the file's place among those of its source."""
-    origins = itertools.count(index * _PLACES_A_FILE)
-    for records in ExampleSource([path], format).blocks(rows, max_bytes):
-        yield records, list(itertools.islice(origins, len(records)))
-
-
-def in_blocks(records: Iterable[bytes], rows: int, max_bytes: int) -> Iterator[list[bytes]]:
-    """Cuts records into blocks that fit `max_bytes` even when padded to their longest record."""
-    block: list[bytes] = []
-    longest = 0
-    for record in records:
-        if len(record) > longest:
-            longest = len(record)
-        if block and (len(block) == rows or (len(block) + 1) * longest > max_bytes):
-            yield block
-            block, longest = [], len(record)
-        block.append(record)
-    if block:
-        yield block
+    def _found(self, path: str) -> str:
+        if not self.format.exists(path):
+            raise BridgeError(f"The examples in {path} are gone. Run their producer again.")
+        return path

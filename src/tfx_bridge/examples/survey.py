@@ -1,84 +1,114 @@
 """Finds out what features examples have, where no schema says so.
 
-The first rows give names and types, which parsing then checks on every row. Whatever they cannot
-show, such as that a feature is absent or always has one length, is looked for in all rows.
+A table declares its columns. Of records, the first give names and types, which parsing then checks
+on every row. Whatever they cannot show, such as that a feature is absent or always has one length,
+is looked for in all rows.
 """
 
+import collections
 import dataclasses
 from collections.abc import Callable, Collection
 
-from tfx_bridge.examples.example_format import StepValues
+from tfx_bridge.examples.rows import Lengths, Rows
 from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
+from tfx_bridge.examples.tables import BATCH_ROWS, Declared, TableFormat
 
 _SAMPLE_ROWS = 1000
+_NUMBERS = frozenset({"int64", "float32"})
 
 
 @dataclasses.dataclass(frozen=True)
 class StoredFeature:
-    """`length` is set only if all rows were read, and those that have the feature agree on it."""
+    """`length` is set only if all rows that have the feature are known to agree on it."""
 
     dtypes: frozenset[str]
     length: int | None = None
     is_in_every_row: bool = False
     is_in_steps: bool = False
+    is_a_column: bool = False
 
     @property
     def dtype(self) -> str:
         return " or ".join(sorted(self.dtypes))
 
+    def fits(self, dtype: str) -> bool:
+        """Whether it can be read so. A column's numbers are cast wherever nothing is lost."""
+        return dtype == self.dtype or (self.is_a_column and self.dtypes <= _NUMBERS)
 
-_Lengths = dict[str, set[int]]
+
+_Found = dict[str, Lengths]
 
 
 class Survey:
-    """`sample` has the first records, and `features` all that is known so far."""
+    """`sample` has the first rows, and `features` all that is known so far."""
 
     def __init__(self, source: ExampleSource) -> None:
         self._source = source
-        self.sample = next(source.blocks(_SAMPLE_ROWS, 2 * BLOCK_BYTES), [])
         self.features: dict[str, StoredFeature] = {}
-        self._read(None, lambda lengths: True)
+        self.sample: Rows = next(source.blocks(_SAMPLE_ROWS, 2 * BLOCK_BYTES))
+        if source.table:
+            self._take_declared(source.table)
+        else:
+            self._read(None, lambda found: True)
 
     def find_all(self) -> None:
-        self._read(None, lambda lengths: False)
+        if not self._source.table:
+            self._read(None, lambda found: False)
 
     def find(self, names: Collection[str]) -> None:
         """Reads on until each of `names` has been seen, or there are no more rows."""
-        if missing := set(names) - self.features.keys():
-            self._read(missing, lambda lengths: lengths.keys() >= missing)
+        if (missing := set(names) - self.features.keys()) and not self._source.table:
+            self._read(missing, lambda found: found.keys() >= missing)
 
     def measure(self, labels: Collection[str], others: Collection[str]) -> None:
         """Reads on while one of `labels` may be a vector of fixed length, rather than a list."""
 
-        def are_lists(lengths: _Lengths) -> bool:
-            seen = (lengths.get(name, set()) - {0} for name in labels)
+        def are_lists(found: _Found) -> bool:
+            seen = (found[n].rows_by_length.keys() - {0} if n in found else () for n in labels)
             return all(len(each) > 1 or each == {1} for each in seen)
 
-        if labels:
+        unknown = {n for n in labels if n not in self.features or not self.features[n].length}
+        if unknown or (labels and not self._source.table):
             self._read({*labels, *others}, are_lists)
 
-    def _read(self, names: Collection[str] | None, is_enough: Callable[[_Lengths], bool]) -> None:
-        dtypes: dict[str, set[str]] = {}
-        lengths: _Lengths = {}
-        found: dict[str, int] = {}
-        in_steps = set()
-        rows, is_whole = 0, True
-        for record in self._source.records():
-            if rows % len(self.sample) == 0 and rows and is_enough(lengths):
+    def _take_declared(self, table: TableFormat) -> None:
+        by_name: dict[str, list[Declared]] = collections.defaultdict(list)
+        files = [path for path in self._source.files if table.parts(path)]
+        for name, column in (item for path in files for item in table.columns(path).items()):
+            by_name[name].append(column)
+        for name, columns in by_name.items():
+            dtypes = frozenset(each.dtype for each in columns)
+            has_one = sum(each.has_one_value for each in columns) == len(files)
+            # pandas turns integers into floats in a file where one is missing.
+            dtypes = dtypes - {"int64"} if dtypes == _NUMBERS else dtypes
+            self.features[name] = StoredFeature(
+                dtypes, 1 if has_one else None, has_one, is_a_column=True
+            )
+
+    def _read(self, names: Collection[str] | None, is_enough: Callable[[_Found], bool]) -> None:
+        found: _Found = {}
+        rows, is_whole, is_table = 0, True, self._source.table is not None
+        size = BATCH_ROWS if is_table else len(self.sample)
+        for block in self._source.narrowed(names).blocks(size, 2 * BLOCK_BYTES):
+            if rows and is_enough(found):
                 is_whole = False
                 break
-            rows += 1
-            for name, feature in self._source.format.row(record, names).items():
-                dtype, values = feature
-                if isinstance(feature, StepValues):
-                    in_steps.add(name)
-                if dtype:
-                    dtypes.setdefault(name, set()).add(dtype)
-                    lengths.setdefault(name, set()).add(len(values))
-                    found[name] = found.get(name, 0) + bool(values)
-        for name, seen in lengths.items():
-            length = max(seen) if is_whole and len(seen - {0}) == 1 else None
-            is_everywhere = is_whole and found[name] == rows
+            rows += len(block)
+            for name, new in block.lengths(names).items():
+                old = found.get(name, Lengths(set(), collections.Counter()))
+                found[name] = Lengths(
+                    old.dtypes | new.dtypes,
+                    old.rows_by_length + new.rows_by_length,
+                    old.is_in_steps or new.is_in_steps,
+                )
+        for name, (dtypes, rows_by_length, is_in_steps) in found.items():
+            if is_table and self.features[name].length:
+                continue
+            lengths = rows_by_length.keys() - {0}
             self.features[name] = StoredFeature(
-                frozenset(dtypes[name]), length, is_everywhere, name in in_steps
+                self.features[name].dtypes if is_table else frozenset(dtypes),
+                max(lengths) if is_whole and len(lengths) == 1 else None,
+                is_whole and rows_by_length.total() - rows_by_length[0] == rows,
+                is_in_steps,
+                is_table,
             )

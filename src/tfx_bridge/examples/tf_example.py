@@ -1,4 +1,4 @@
-"""`tf.train.Example`s in TFRecord files, plain or gzipped."""
+"""`tf.train.Example`s in TFRecord files, plain or compressed."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -22,11 +22,11 @@ def values_of(feature: Any) -> FeatureValues:
 class TFExample(ExampleFormat):
     payload_format = "FORMAT_TF_EXAMPLE"
 
-    def read(self, path: str) -> Iterator[bytes]:
+    def read(self, path: str) -> Iterator[list[bytes]]:
         return tfrecord.read_records(path)
 
     def compression(self, path: str) -> str:
-        return "GZIP" if tfrecord.is_compressed(path) else ""
+        return tfrecord.compression(path)
 
     def records(self, path: str | tf.Tensor, compression: str | tf.Tensor) -> tf.data.Dataset:
         return tf.data.TFRecordDataset(path, compression)

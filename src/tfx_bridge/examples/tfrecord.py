@@ -5,83 +5,112 @@ length before the caller can see it.
 """
 
 import functools
-import gzip
-import io
 import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import google_crc32c
-from isal import igzip, isal_zlib
+import numpy as np
+from isal import isal_zlib
 
 from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
 
 MAX_RECORD_BYTES = 256 << 20
-
-_LENGTH, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+# A record is its length, that length's checksum, its content, and the content's checksum.
+_HEADER, _CHECKSUM_BYTES = struct.Struct("<QI"), 4
+_PIECE_BYTES = 1 << 20
+_GZIP_START = b"\x1f\x8b"
+_GZIP_OR_ZLIB = 32 + isal_zlib.MAX_WBITS
 _InflateError: Any = isal_zlib.error  # Its stub calls the class an instance.
 
 
-def is_compressed(path: str) -> bool:
-    return _starts_compressed(storage.read(path, _LENGTH.size), path)
+def compression(path: str) -> str:
+    """Returns "GZIP", "ZLIB" or "", as TensorFlow names them."""
+    return _compression_of(storage.read(path, _HEADER.size), path)
 
 
-def _starts_compressed(header: bytes, path: str) -> bool:
+def _compression_of(start: bytes, path: str) -> str:
     """A plain file starts with a length and its checksum. It may start as a gzip file does, too."""
-    if not header and path.endswith(".gz"):
+    if not start and path.endswith(".gz"):
         raise _damaged(path)
-    return header != b"" and header[8:] != _CHECKSUM.pack(_checksum(header[:8]))
+    if not start or (len(start) == _HEADER.size and _length_in(start) is not None):
+        return ""
+    return "GZIP" if start.startswith(_GZIP_START) else "ZLIB"
 
 
 def read_records(
     path: str, open_file: Callable[[str], Any] = storage.open_bytes
-) -> Iterator[bytes]:
+) -> Iterator[list[bytes]]:
+    """Yields the records of about a megabyte at a time."""
     with open_file(path) as file:
-        is_gzip = _starts_compressed(file.read(_LENGTH.size), path)
+        is_compressed = _compression_of(file.read(_HEADER.size), path)
         file.seek(0)
-        # ISA-L inflates three times as fast as zlib.
-        stream: Any = igzip.GzipFile(fileobj=_Readable(file), mode="rb") if is_gzip else None
-        read = io.BufferedReader(stream, 1 << 16).read if stream else file.read
-        try:
-            while header := read(_LENGTH.size):
-                if (length := _length_in(header)) is None:
-                    raise _damaged(path)
-                if length > MAX_RECORD_BYTES:
-                    raise BridgeError(
-                        f"{path} has a record of {length:,} bytes, and the limit is "
-                        f"{MAX_RECORD_BYTES >> 20} MiB. Divide that example into smaller ones."
-                    )
-                record = read(length)
-                if _CHECKSUM.unpack(read(_CHECKSUM.size))[0] != _checksum(record):
-                    raise _damaged(path)
-                yield record
-        except (struct.error, EOFError, gzip.BadGzipFile, _InflateError) as error:
-            raise _damaged(path) from error
+        pieces: Iterator[bytes] = iter(functools.partial(file.read, _PIECE_BYTES), b"")
+        held, size, needed = list[bytes](), 0, _HEADER.size
+        for piece in _inflated(pieces, path) if is_compressed else pieces:
+            held.append(piece)
+            if (size := size + len(piece)) >= needed:
+                records, rest, needed = _whole_records(b"".join(held), path)
+                held, size = [rest], len(rest)
+                if records:
+                    yield records
+        if size:
+            raise _damaged(path)
 
 
-class _Readable(io.RawIOBase):
-    """ISA-L calls `readinto`, which a file in a bucket lacks."""
+def _inflated(pieces: Iterator[bytes], path: str) -> Iterator[bytes]:
+    """ISA-L is three times as fast as zlib. A gzip file may be several, one after another."""
+    inflater = isal_zlib.decompressobj(_GZIP_OR_ZLIB)
+    try:
+        for piece in pieces:
+            while piece:
+                inflater = isal_zlib.decompressobj(_GZIP_OR_ZLIB) if inflater.eof else inflater
+                yield inflater.decompress(piece, _PIECE_BYTES)
+                piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        if not inflater.eof:
+            yield inflater.flush()
+    except _InflateError as error:
+        raise _damaged(path) from error
+    if not inflater.eof:
+        raise _damaged(path)
 
-    def __init__(self, file: Any) -> None:
-        self._file = file
 
-    def readinto(self, buffer: Any) -> int:
-        content = self._file.read(len(buffer))
-        buffer[: len(content)] = content
-        return len(content)
+def _whole_records(content: bytes, path: str) -> tuple[list[bytes], bytes, int]:
+    """Returns the records, the bytes after them, and how long those must be to read on."""
+    records, checksums = [], []
+    start, header_size, size = 0, _HEADER.size, len(content)
+    while (end := (first := start + header_size)) <= size:
+        length = _length_in(content[start:first])
+        if length is None or length > MAX_RECORD_BYTES:
+            raise _damaged(path) if length is None else _too_long(path, length)
+        if (end := first + length + _CHECKSUM_BYTES) > size:
+            break
+        records.append(content[first : first + length])
+        checksums.append(content[first + length : end])
+        start = end
+    found = np.fromiter(map(google_crc32c.value, records), np.uint64, len(records))
+    if (_masked(found) != np.frombuffer(b"".join(checksums), "<u4")).any():
+        raise _damaged(path)
+    return records, content[start:], end - start
 
 
 @functools.lru_cache(maxsize=4096)
 def _length_in(header: bytes) -> int | None:
     """Returns None if the header fails its checksum. Most files have few distinct ones."""
-    length, checksum = _LENGTH.unpack(header)
-    return length if checksum == _checksum(header[:8]) else None
+    length, checksum = _HEADER.unpack(header)
+    return length if checksum == _masked(google_crc32c.value(header[:8])) else None
 
 
-def _checksum(content: bytes) -> int:
-    crc: int = google_crc32c.value(content)
+def _masked(crc: Any) -> Any:
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _too_long(path: str, length: int) -> BridgeError:
+    return BridgeError(
+        f"{path} has a record of {length:,} bytes, and the limit is {MAX_RECORD_BYTES >> 20} MiB. "
+        "Divide that example into smaller ones."
+    )
 
 
 def _damaged(path: str) -> BridgeError:

@@ -3,6 +3,7 @@
 import gzip
 import struct
 
+import google_crc32c
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -33,10 +34,12 @@ def test_blocks_and_the_dataset_agree_whatever_the_files_are_called(tmp_path):
         [
             write(tmp_path / "plain [1].gz", RECORDS[:3]),
             write(tmp_path / "empty", []),
-            write(tmp_path / "packed.tfrecord", RECORDS[3:], "GZIP"),
+            write(tmp_path / "packed.tfrecord", RECORDS[3:7], "GZIP"),
+            write(tmp_path / "deflated", RECORDS[7:], "ZLIB"),
         ]
     )
-    assert list(source.blocks(4)) == [RECORDS[:4], RECORDS[4:8], RECORDS[8:]]
+    assert [each.records for each in source.blocks(4)] == [RECORDS[:4], RECORDS[4:8], RECORDS[8:]]
+    assert source.file_and_place(list(source.blocks(4))[1].origins[0]) == (source.files[2], 1)
     assert list(source.dataset(False, None).as_numpy_iterator()) == RECORDS
     assert source.count_rows(100) == 10
     found = {name: (each.dtype, each.length) for name, each in Survey(source).features.items()}
@@ -60,11 +63,11 @@ def test_what_is_not_examples_is_refused(tmp_path):
         TFExample().row(b"\xff")
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_gzip_file_cut_at_any_byte_is_refused(tmp_path, seed):
+@pytest.mark.parametrize(("seed", "compression"), enumerate(["GZIP", "GZIP", "ZLIB"]))
+def test_a_compressed_file_cut_at_any_byte_is_refused(tmp_path, seed, compression):
     random = np.random.default_rng(seed)
     records = [random.bytes(random.integers(1, 8)) * 3 for _ in range(60)]
-    write(path := tmp_path / "rows.gz", records, "GZIP")
+    write(path := tmp_path / "rows.gz", records, compression)
     whole = path.read_bytes()
     for size in range(len(whole)):
         path.write_bytes(whole[:size])
@@ -85,6 +88,15 @@ def test_a_plain_file_is_refused_if_a_record_is_cut_or_any_byte_is_changed(tmp_p
             list(ExampleSource([str(path)]).records())
 
 
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
+def test_records_may_span_the_pieces_that_are_read(tmp_path, monkeypatch, compression):
+    monkeypatch.setattr(tfrecord, "_PIECE_BYTES", 37)
+    random = np.random.default_rng(0)
+    records = [random.bytes(random.integers(4)) * random.integers(300) for _ in range(200)]
+    source = ExampleSource([write(tmp_path / "rows", records, compression)])
+    assert list(source.records()) == records
+
+
 def test_a_plain_file_may_start_as_a_gzip_file_does(tmp_path):
     record = bytes(0x088B1F)
     source = ExampleSource([write(tmp_path / "rows", [record])])
@@ -93,7 +105,7 @@ def test_a_plain_file_may_start_as_a_gzip_file_does(tmp_path):
 
 def test_a_record_past_the_limit_is_refused_by_its_header(tmp_path):
     length = struct.pack("<Q", 2**40)
-    header = length + struct.pack("<I", tfrecord._checksum(length))
+    header = length + struct.pack("<I", tfrecord._masked(google_crc32c.value(length)))
     (tmp_path / "rows").write_bytes(gzip.compress(header))
     with pytest.raises(BridgeError, match="limit is 256 MiB"):
         ExampleSource([str(tmp_path / "rows")]).count_rows(1)
@@ -101,7 +113,8 @@ def test_a_record_past_the_limit_is_refused_by_its_header(tmp_path):
 
 def test_blocks_fit_their_bytes_even_when_padded(tmp_path):
     records = [b"small"] * 1000 + [bytes(2**16)] * 50 + [b"small", bytes(2**18)] * 5
-    blocks = list(ExampleSource([write(tmp_path / "rows", records)]).blocks(10_000, 2**18))
+    source = ExampleSource([write(tmp_path / "rows", records)])
+    blocks = [each.records for each in source.blocks(10_000, 2**18)]
     assert [record for block in blocks for record in block] == records
     assert max(len(block) * max(map(len, block)) for block in blocks) <= 2**18
     assert len(blocks[0]) == 1000

@@ -1,23 +1,20 @@
 """Random numbers that depend only on the data: not on its order, its files or the runner."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tfx_bridge.examples.hashing import hashes
 
 
 class RowDraws:
-    """Draws for a record and for how often it has been met, so identical rows are independent.
+    """Draws for a row's digest and how often it has been met, so identical rows are independent.
 
-    All copies of a record must pass through one instance. It keeps 8 bytes for each row.
+    All copies of a row must pass through one instance. It keeps 8 bytes for each row.
     """
 
     def __init__(self) -> None:
         self._seen: list[np.ndarray] = []  # Sorted runs, each over twice as long as the next.
 
-    def __call__(self, records: Sequence[bytes]) -> np.ndarray:
-        digests = hashes(np.array(records, object))
+    def __call__(self, digests: np.ndarray) -> np.ndarray:
         run = digests[order := np.argsort(digests)]
         earlier = np.arange(len(run)) - np.searchsorted(run, run)
         for seen in self._seen:

@@ -1,11 +1,11 @@
 """Which slices each example of a batch is in, and which fold it was drawn into."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-
-from tfx_bridge.evaluation.scoring.slicing import split_by
 
 # As in TFMA. An interval leaves each fold out in turn.
 FOLDS = 20
@@ -43,23 +43,35 @@ class Groups:
         members = np.arange(sizes.sum()) + np.repeat(shift, sizes)
         return dataclasses.replace(self, members=members, cells=np.repeat(self.cells, sizes))
 
+    @functools.cached_property
+    def _starts(self) -> np.ndarray:
+        """Where each cell starts among the members, and where the last one ends."""
+        return np.searchsorted(self.cells, np.arange(self.slices * self.folds + 1))
+
     def sizes(self) -> np.ndarray:
         """Returns `[slices, folds]`."""
-        return np.bincount(self.cells, None, self.slices * self.folds).reshape(self.slices, -1)
+        return np.diff(self._starts).reshape(self.slices, -1)
 
     def sums(self, terms: Sequence[np.ndarray]) -> np.ndarray:
         """Adds up each of `terms`, a number for each example, into `[slices, folds, terms]`."""
-        count = self.slices * self.folds
-        sums = [np.bincount(self.cells, term[self.members], count) for term in terms]
-        return np.stack(sums, axis=1).reshape(self.slices, self.folds, len(terms))
+        filled = np.flatnonzero(np.diff(self._starts))
+        sums = np.zeros((self.slices * self.folds, len(terms)))
+        for index, term in enumerate(terms if len(filled) else ()):
+            values = term.astype(float, copy=False).take(self.members)
+            sums[filled, index] = np.add.reduceat(values, self._starts[filled])
+        return sums.reshape(self.slices, self.folds, len(terms))
+
+    def spans(self) -> Iterator[slice]:
+        """Yields where each slice is among the members."""
+        return itertools.starmap(slice, itertools.pairwise(self._starts[:: self.folds].tolist()))
 
     def by_slice(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yields each slice's members, and their folds."""
-        ends = np.searchsorted(self.cells, self.folds * np.arange(1, self.slices))
         folds = self.cells % self.folds
-        return zip(np.split(self.members, ends), np.split(folds, ends), strict=True)
+        return ((self.members[span], folds[span]) for span in self.spans())
 
     def by_cell(self) -> Iterator[tuple[int, int, np.ndarray]]:
         """Yields the slice, the fold and the members of each cell that has any."""
-        for cell, places in split_by(self.cells):
-            yield *divmod(cell, self.folds), self.members[places]
+        for cell, (start, end) in enumerate(itertools.pairwise(self._starts.tolist())):
+            if start < end:
+                yield *divmod(cell, self.folds), self.members[start:end]

@@ -11,12 +11,14 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, CellByCell, Results, Sums
 from tfx_bridge.evaluation.aggregate.groups import Groups
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
-from tfx_bridge.metrics import Level, Metric, Need, Outcomes, Ratio
+from tfx_bridge.metrics import ExampleCount, Level, Metric, Need, Outcomes, Ratio
 from tfx_bridge.metrics.metric import part_name
 from tfx_bridge.metrics.share import Share
 
 
 def accumulator_for(metric: Metric, needs: Need, key: Any) -> Accumulator:
+    if type(metric) is ExampleCount:
+        return _RowCount(metric, needs, key)
     steps = ("empty", "from_batch", "merge")
     is_ratio = all(getattr(type(metric), name, None) is getattr(Ratio, name) for name in steps)
     is_plain = is_ratio and metric.level is not Level.QUERY
@@ -91,6 +93,16 @@ class _AnyMetric(_MetricAdapter, CellByCell):
                 f"{kind.__name__} reads class ids, and {outcomes.class_names[-1]!r} has none. List "
                 "all the classes as class_names=, or add Need.NAMES and keep its state by name."
             )
+
+
+class _RowCount(_MetricAdapter, Sums):
+    """Nearly every config has it, so it is not worked out one slice at a time."""
+
+    def terms(self, batch: ScoredBatch) -> list[np.ndarray]:
+        return [self._outcomes(batch).row_weight]
+
+    def values(self, *totals: float) -> Results:
+        return {self._key: totals[0]}
 
 
 class _PlainRatio(_MetricAdapter, Sums):

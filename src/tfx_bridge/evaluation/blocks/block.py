@@ -1,4 +1,4 @@
-"""`Block`: some records, and the columns that were parsed or computed from them."""
+"""`Block`: some rows, and the columns that were parsed or computed from them."""
 
 import dataclasses
 import math
@@ -10,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.examples.rows import Rows
+from tfx_bridge.examples.table_rows import TableRows
 from tfx_bridge.labels.lists import densify
 
 
@@ -31,7 +33,7 @@ class Block:
     two are the other way round.
     """
 
-    records: tf.Tensor
+    rows: Rows
     stored: dict[str, Any]
     computed: dict[str, Any]
     sparse: Collection[str] = ()  # Features that are 0 where they have no value, unlike lists.
@@ -40,7 +42,7 @@ class Block:
     extracted: Extracted | None = None
 
     def __len__(self) -> int:
-        return len(self.records)
+        return len(self.rows)
 
     @property
     def computed_first(self) -> Mapping[str, Any]:
@@ -53,6 +55,11 @@ class Block:
     @property
     def for_slices(self) -> Mapping[str, Any]:
         return self.computed_first if self.follows_stock else self.stored_first
+
+    def has(self, name: str) -> bool:
+        """A table's column need not be parsed to be sliced on."""
+        columns = self.rows.columns if isinstance(self.rows, TableRows) else ()
+        return name in self.for_slices or name in columns
 
     def aligned(self, name: str, available: Mapping[str, Any]) -> Any:
         """Returns a feature whose values are told apart by their places."""

@@ -1,4 +1,4 @@
-"""`BlockSource`: parses records, and applies a transform graph or a model's own functions."""
+"""`BlockSource`: parses rows, and applies a transform graph or a model's own functions."""
 
 import copy
 import dataclasses
@@ -12,20 +12,22 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_transform.tf_metadata import schema_utils
 
 from tfx_bridge.compat.schemas import Steps, feature_specs
-from tfx_bridge.errors import BridgeError, tensorflow_message
+from tfx_bridge.errors import BridgeError, tensorflow_message, unknown_name
 from tfx_bridge.evaluation.blocks.block import Block, Extracted
 from tfx_bridge.evaluation.graphs.facts import Footprint
 from tfx_bridge.evaluation.graphs.signature import Signature
 from tfx_bridge.evaluation.graphs.transform_graph import TransformGraph, typed_names
-from tfx_bridge.examples.example_format import ExampleFormat, TypedName
+from tfx_bridge.examples.example_format import TypedName
+from tfx_bridge.examples.rows import Rows
 from tfx_bridge.examples.survey import StoredFeature
+from tfx_bridge.examples.table_rows import stored_for
+from tfx_bridge.labels.lists import densify
 
 
 @dataclasses.dataclass(frozen=True)
 class BlockSource:
     """How to parse the examples, and what to compute from them."""
 
-    format: ExampleFormat
     seen: Mapping[str, StoredFeature]  # What a survey found.
     schema: Any  # Features that it lacks are parsed as lists.
     fixed_length: Collection[str] = ()  # Such features to parse as dense, if every row allows it.
@@ -33,16 +35,17 @@ class BlockSource:
     is_raw: bool = False
     preprocessors: Sequence[Signature] = ()  # The model's own, used when there is no graph.
     follows_stock: bool = False  # As in `Block`.
+    # Features that are made of several, side by side.
+    stacks: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     only: Collection[str] | None = None  # The features to parse. None is all.
 
     def __getstate__(self) -> dict[str, Any]:
         # Ragged feature specs cannot be pickled.
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def read(self, rows: Sequence[bytes], extracted: Extracted | None = None) -> Block:
-        records = tf.constant(rows, tf.string)
+    def read(self, rows: Rows, extracted: Extracted | None = None) -> Block:
         try:
-            stored = self.format.parse(records, self.specs)
+            stored = rows.parse(self.specs)
         except tf.errors.InvalidArgumentError as error:
             fix = "Pass the examples that it describes."
             if self.schema is None:
@@ -55,16 +58,21 @@ class BlockSource:
         uneven = [name for name in lists if not _has_even_steps(stored[name])]
         stored |= {name: self._as_in_an_example(name, stored[name]) for name in lists}
         for signature in self.preprocessors:
-            computed.update(signature.call_on_examples(records, stored))
-        return Block(records, stored, computed, self._sparse, uneven, self.follows_stock, extracted)
+            computed.update(signature.call_on_examples(rows, stored))
+        for name, members in self.stacks.items():
+            if self.only is None or name in self.only:
+                stored[name] = _side_by_side(members, stored | computed)
+        return Block(rows, stored, computed, self._sparse, uneven, self.follows_stock, extracted)
 
     def _as_in_an_example(self, name: str, steps: tf.RaggedTensor) -> Any:
         values = steps.merge_dims(1, -1)
         return values.to_tensor() if self._is_dense(name) else values
 
     def _is_dense(self, name: str) -> bool:
-        feature = self.seen.get(name) if name in self.fixed_length else None
-        return bool(feature and feature.length and feature.is_in_every_row)
+        feature = self.seen.get(name)
+        if not (feature and feature.length and feature.is_in_every_row):
+            return False
+        return name in self.fixed_length or feature.is_a_column
 
     @functools.cached_property
     def specs(self) -> dict[str, Any]:
@@ -87,7 +95,21 @@ class BlockSource:
         """Returns a source that parses only `names` and what it computes from, or with None all."""
         inputs = [name for each in self.preprocessors for name in each.features_read(sample.stored)]
         inputs += self.graph.raw_specs if self.graph and self.is_raw else ()
+        inputs += [member for name in names or () for member in self.stacks.get(name, ())]
         return dataclasses.replace(self, only=None if names is None else {*names, *inputs})
+
+    @property
+    def columns(self) -> set[str] | None:
+        """What it reads of a table, or None for all."""
+        takes_all = any(each.takes_whole_records(self.seen) for each in self.preprocessors)
+        if self.only is None or takes_all:
+            return None
+        parsed = (name for each in self.preprocessors for name, _ in each.parsing.features)
+        stored = (name for item in self.specs.items() for name, _ in stored_for(*item))
+        return {*parsed, *stored}
+
+    def can_give(self, name: str, dtype: str) -> bool:
+        return name in self.seen and self.seen[name].fits(dtype)
 
     @functools.cached_property
     def _sparse(self) -> set[str]:
@@ -131,7 +153,7 @@ class BlockSource:
             for name, spec in self.specs.items()
             if isinstance(spec, tf.io.FixedLenFeature) and spec.default_value is None
         }
-        return required - {(name, feature.dtype) for name, feature in self.seen.items()}
+        return {each for each in required if not self.can_give(*each)}
 
     def check_examples_fit(self, whose: str) -> None:
         plain = {each.name for each in self.schema.feature} if self.schema else set()
@@ -152,6 +174,21 @@ class BlockSource:
 
 def describe(features: Any) -> str:
     return ", ".join(f"{name!r} ({dtype})" for name, dtype in sorted(features)) or "no feature"
+
+
+def _side_by_side(names: Sequence[str], features: Mapping[str, Any]) -> tf.Tensor:
+    """A missing number is NaN."""
+    columns = []
+    for name in names:
+        if name not in features:
+            raise unknown_name("A listed column", name, "features", features)
+        values, present = (np.asarray(t).reshape(len(t), -1) for t in densify(features[name]))
+        if values.dtype == object:
+            raise BridgeError(f"The listed column {name!r} holds text. List only numbers.")
+        if not values.size:
+            values = np.full((len(values), 1), np.nan)
+        columns.append(values if present.all() else np.where(present, values, np.nan))
+    return tf.constant(np.hstack(columns))
 
 
 def _has_even_steps(steps: tf.RaggedTensor) -> bool:

@@ -14,6 +14,10 @@ _TAIL = np.outer(np.arange(10, 100), [1e-4, 1e-5, 1e-6, 1e-7]).ravel()
 _THRESHOLDS = np.unique(np.round(np.concatenate([np.arange(1001) / 1000, _TAIL, 1 - _TAIL]), 9))
 _IS_ROUND = np.isin(_THRESHOLDS, np.arange(101) / 100)
 
+# A search for each score is slow. Most of these equal cells lie in one bin, and the others have -1.
+_SCORE_CELLS = 2**15
+_EDGE_BINS = np.searchsorted(_THRESHOLDS[:-1], np.arange(_SCORE_CELLS + 2) / _SCORE_CELLS)
+_BIN_OF_CELL = np.where(np.diff(_EDGE_BINS), -1, _EDGE_BINS[:-1])
 _CELLS_KEPT, _CELLS_DRAWN = 512, 64
 _INDEX_BITS = 31
 _OFFSET = 1 << (_INDEX_BITS - 1)
@@ -29,7 +33,10 @@ class Curves:
 
     @staticmethod
     def of(is_positive: np.ndarray, scores: np.ndarray, weight: np.ndarray, name: Any) -> "Curves":
-        bins = np.searchsorted(_THRESHOLDS[:-1], scores.astype(float))
+        cells = (scores * _SCORE_CELLS).astype(int).clip(0, _SCORE_CELLS)
+        bins = _BIN_OF_CELL[cells]
+        is_open = bins < 0
+        bins[is_open] = np.searchsorted(_THRESHOLDS[:-1], scores[is_open].astype(float))
         weights = np.bincount(2 * bins + is_positive, weight, 2 * len(_THRESHOLDS))
         return Curves(weights.reshape(-1, 2), name)
 
@@ -67,8 +74,12 @@ class Scatter:
         is_finite = np.isfinite(points).all(axis=0)
         points = points if is_finite.all() else points[:, is_finite]
         low, high = float(points.min(initial=np.inf)), float(points.max(initial=-np.inf))
-        indices = np.floor(np.ldexp(points, -_exponent(low, high))).astype(np.int64)
-        cells = SparseSums(_keys(indices), weight[is_finite, None].astype(float))
+        indices = np.floor(points * math.ldexp(1, -_exponent(low, high))).astype(np.int64)
+        # Numbered from their corner, the cells are few enough to be added up with no sort.
+        corner, side = indices.min(initial=_OFFSET), _CELLS_KEPT + 2
+        local = (indices[0] - corner) * side + (indices[1] - corner)
+        found = SparseSums(local, weight[is_finite][:, None]).compact()
+        cells = SparseSums(_keys(np.stack(np.divmod(found.keys, side)) + corner), found.values)
         return Scatter(low, high, cells, float(weight[~is_finite].sum()))
 
     def __add__(self, other: Any) -> "Scatter":

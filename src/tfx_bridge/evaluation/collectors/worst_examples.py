@@ -15,8 +15,9 @@ from tfx_bridge.evaluation.options import Options
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel
 from tfx_bridge.examples.example_format import ExampleFormat
-from tfx_bridge.examples.hashing import hashes
+from tfx_bridge.examples.rows import Records, Rows
 from tfx_bridge.examples.source import ExampleSource
+from tfx_bridge.examples.table_rows import TableRows
 from tfx_bridge.labels import LabelTransform
 from tfx_bridge.metrics import Need
 from tfx_bridge.storage.formats import WORST_EXAMPLES, Json
@@ -31,7 +32,7 @@ class _Row(NamedTuple):
     ranked_by: float
     origin: int
     row_loss: float
-    features: bytes | Json
+    features: bytes | Json | None  # A table's are read at the end, since a run reads only some.
     shown: Json
     baseline: Json | None
 
@@ -47,7 +48,7 @@ class _WorstRows:
     def add(
         self,
         origins: np.ndarray,
-        records: Sequence[bytes],
+        read: Rows,
         new: RowResults,
         old: RowResults | None,
         rivals: "_WorstRows",
@@ -60,9 +61,7 @@ class _WorstRows:
                 ranked_by["change_rank"] = new.row_loss - old.row_loss
         for name, values in ranked_by.items():
             entering = self._entering(rivals._lists[name], values, origins)
-            rows = [
-                self._row(at, values[at], origins[at], records[at], new, old) for at in entering
-            ]
+            rows = [self._row(at, values[at], origins[at], read, new, old) for at in entering]
             self._extend(name, rows)
 
     def __add__(self, other: "_WorstRows") -> "_WorstRows":
@@ -106,17 +105,18 @@ class _WorstRows:
         at: int,
         value: float,
         origin: int,
-        record: bytes,
+        read: Rows,
         new: RowResults,
         old: RowResults | None,
     ) -> _Row:
-        features = record if len(record) <= _LONGEST_KEPT_WHOLE else self._features(record)
+        record = read.records[at] if isinstance(read, Records) else None
+        features = record if len(record or b"") <= _LONGEST_KEPT_WHOLE else self._features(record)
         baseline = old.shown(at) if old is not None and old.sizes[at] else None
         return _Row(
             float(value), int(origin), float(new.row_loss[at]), features, new.shown(at), baseline
         )
 
-    def _features(self, kept: bytes | Json) -> Json:
+    def _features(self, kept: bytes | Json | None) -> Json | None:
         return json_values.features(self._format.row(kept)) if isinstance(kept, bytes) else kept
 
     def _described(self, row: _Row) -> Json:
@@ -141,7 +141,8 @@ class WorstExamples(Collector):
         return Need.NOTHING if label.prediction == "scores" else Need.PAIR
 
     def state_of(self, batch: ScoredBatch) -> ByReading:
-        origins = np.array(batch.origins) if batch.origins else _content_origins(batch.records)
+        assert batch.rows is not None
+        origins = batch.rows.origins if len(batch.rows.origins) else _content_origins(batch.rows)
         baseline = next((model for model in self.models if model.is_baseline), None)
         state: ByReading = {}
         for model in (model for model in self.models if model is not baseline):
@@ -154,7 +155,7 @@ class WorstExamples(Collector):
                 for new in [each for each in own if type(each) in old] or own:
                     rivals = self._so_far.get((model.name, head.name), {}).get(type(new))
                     kept[type(new)] = rows = _WorstRows(self._most, self._format, new.measure)
-                    rows.add(origins, batch.records, new, old.get(type(new)), rivals or rows)
+                    rows.add(origins, batch.rows, new, old.get(type(new)), rivals or rows)
         return state
 
     def merge(self, first: ByReading, second: ByReading) -> ByReading:
@@ -180,17 +181,25 @@ class WorstExamples(Collector):
         ]
 
 
-def _content_origins(records: Sequence[bytes]) -> np.ndarray:
+def _content_origins(rows: Rows) -> np.ndarray:
     """For records whose origins TFMA's extractors have lost: negative, and made of their bytes."""
-    return ~(hashes(np.array(records, object)) >> np.uint64(1)).astype(np.int64)
+    return ~(rows.digests() >> np.uint64(1)).astype(np.int64)
 
 
 def _locate(examples: Sequence[Json], source: ExampleSource) -> None:
-    """Gives each example its file and place."""
+    """Gives each example its file and place, and its features if they are a table's."""
+    unread = {each["origin"][0] for each in examples if each["features"] is None}
+    features = {
+        origin: json_values.features(rows.row(at))
+        for rows in (source.rows_at(unread) if unread else ())
+        if isinstance(rows, TableRows)
+        for at, origin in enumerate(rows.origins.tolist())
+    }
     lost = {each["origin"][0] for each in examples if each["origin"][0] < 0}
     found = dict(_search(lost, source)) if lost else {}
     for each in examples:
         origin, copy = each.pop("origin")
+        each["features"] = features.get(origin, each["features"])
         origin = origin if origin >= 0 else found.get((origin, copy))
         each["file"], each["place"] = (
             (None, None) if origin is None else source.file_and_place(origin)
@@ -199,8 +208,8 @@ def _locate(examples: Sequence[Json], source: ExampleSource) -> None:
 
 def _search(lost: set[int], source: ExampleSource) -> Iterator[tuple[tuple[int, int], int]]:
     copies: collections.Counter[int] = collections.Counter()
-    for records, origins in source.pieces(_BLOCK_ROWS):
-        for made, origin in zip(_content_origins(records).tolist(), origins, strict=True):
+    for rows in source.record_blocks(_BLOCK_ROWS):
+        for made, origin in np.stack([_content_origins(rows), rows.origins], axis=1).tolist():
             if made in lost:
                 yield (made, copies[made]), origin
                 copies[made] += 1

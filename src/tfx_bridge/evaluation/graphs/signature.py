@@ -11,9 +11,12 @@ import tensorflow as tf
 
 from tfx_bridge.compat.models import keras_function
 from tfx_bridge.errors import BridgeError, brief_message, unknown_name
+from tfx_bridge.evaluation.graphs.custom_ops import explaining_custom_ops
 from tfx_bridge.evaluation.graphs.facts import Footprint, GraphFacts, Parsing, read_graph
 from tfx_bridge.evaluation.graphs.per_process import PerProcess
 from tfx_bridge.evaluation.job import MissingFeature
+from tfx_bridge.examples.columns import narrowed
+from tfx_bridge.examples.rows import Rows
 from tfx_bridge.labels.lists import densify
 
 # Among the functions of a Keras 2 model: the model itself, which TFMA prefers to a signature.
@@ -40,7 +43,8 @@ class SavedModel:
         if not (load or tf.saved_model.contains_saved_model(path)):
             raise BridgeError(
                 f"There is no SavedModel at {path}. Export one to fn_args.serving_model_dir, "
-                "with tf.saved_model.save or keras.export.ExportArchive."
+                "with tf.saved_model.save or keras.export.ExportArchive. For another kind of "
+                "model, store an .onnx file, or define load_model(path) in the module_file."
             )
         self.path, self.input_features = path, dict(input_features or {})
         load = load or functools.partial(tf.saved_model.load, path, [tf.saved_model.SERVING])
@@ -65,7 +69,8 @@ class SavedModel:
 
 class _Loaded:
     def __init__(self, load: Callable[[], Any], layers: Collection[str]) -> None:
-        self.model = load()
+        with explaining_custom_ops():
+            self.model = load()
         self.functions = dict(getattr(self.model, "signatures", {}))
         for name in {KERAS_CALL, *layers} - self.functions.keys():
             layer = self.model if name == KERAS_CALL else getattr(self.model, name, None)
@@ -147,7 +152,7 @@ class Signature:
                 "in a row. Only a missing float is filled in: give every row its values, for "
                 "instance in Transform, or use a signature that parses the examples itself."
             )
-        return tensor if tensor.dtype == spec.dtype else _cast(tensor, spec.dtype, what)
+        return tensor if tensor.dtype == spec.dtype else cast_input(tensor, spec.dtype, what)
 
     def call(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
         size = self.batch_size
@@ -164,20 +169,20 @@ class Signature:
         names = () if self.examples_input(features) else self.input_specs
         return [self.require_feature(name, features) for name in names]
 
-    def call_on_examples(self, records: tf.Tensor, features: Mapping[str, Any]) -> dict[str, Any]:
+    def takes_whole_records(self, features: Mapping[str, Any]) -> bool:
+        """Whether it takes serialized examples, and its graph does not show what it reads there."""
+        return bool(self.examples_input(features)) and not self.parsing.features
+
+    def call_on_examples(self, rows: Rows, features: Mapping[str, Any]) -> dict[str, Any]:
         if name := self.examples_input(features):
-            return self.call({name: self.fit_input(name, records)})
+            return self.call({name: self.fit_input(name, rows.serialized(self.parsing.features))})
         sources = {name: self.require_feature(name, features) for name in self.input_specs}
         return self.call({name: self.fit_input(name, features[sources[name]]) for name in sources})
 
     def feature_for(self, name: str, features: Collection[str]) -> str | None:
-        """Keras adds "_input" to some input names, and TensorFlow rewrites them as identifiers."""
-        if name in self.model.input_features or name in features:
-            feature = self.model.input_features.get(name, name)
+        if feature := self.model.input_features.get(name):
             return feature if feature in features else None
-        wanted = {name.lower(), name.lower().removesuffix("_input")}
-        matches = [each for each in features if re.sub(r"\W", "_", each).lower() in wanted]
-        return matches[0] if len(matches) == 1 else None
+        return matching_feature(name, features)
 
     def require_feature(self, name: str, features: Collection[str]) -> str:
         if (feature := self.feature_for(name, features)) is not None:
@@ -186,7 +191,7 @@ class Signature:
             raise unknown_name(f"The feature for input {name!r}", given, "features", features)
         what = f"An input of signature {self.name!r}"
         error = unknown_name(what, name, "features that could feed it", features)
-        fix = f'To name its feature, pass input_features={{"{name}": ...}}.'
+        fix = f'To name its feature, or a list of columns, pass input_features={{"{name}": ...}}.'
         raise MissingFeature(f"{error} {fix}", repr(name))
 
     def _call(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
@@ -210,6 +215,15 @@ class Signature:
         return self.model.functions[self.name]
 
 
+def matching_feature(name: str, features: Collection[str]) -> str | None:
+    """Keras adds "_input" to some input names, and exporters rewrite them as identifiers."""
+    if name in features:
+        return name
+    wanted = {name.lower(), name.lower().removesuffix("_input")}
+    matches = [each for each in features if re.sub(r"\W", "_", each).lower() in wanted]
+    return matches[0] if len(matches) == 1 else None
+
+
 def _with_nan(
     tensor: tf.Tensor, present: tf.Tensor, spec: tf.TensorSpec, what: str
 ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -224,11 +238,14 @@ def _with_nan(
         return tf.fill([len(tensor), size], tf.constant(np.nan, spec.dtype)), tf.ones(
             [len(tensor), size], tf.bool
         )
-    return tf.where(is_absent, np.nan, _cast(tensor, spec.dtype, what)), present | is_absent
+    return tf.where(is_absent, np.nan, cast_input(tensor, spec.dtype, what)), present | is_absent
 
 
-def _cast(tensor: tf.Tensor, dtype: tf.DType, what: str) -> tf.Tensor:
+def cast_input(tensor: tf.Tensor, dtype: tf.DType, what: str) -> tf.Tensor:
+    """A double is rounded for a model of narrower floats, as it is wherever that model serves."""
     problem = f"the feature has {tensor.dtype.name}"
+    if tensor.dtype == tf.float64 and dtype.is_floating:
+        tensor = tf.constant(narrowed(np.asarray(tensor), what))
     if tf.string not in (tensor.dtype, dtype):
         cast = tf.cast(tensor, dtype)
         before, after = np.asarray(tensor), np.asarray(tf.cast(cast, tensor.dtype))

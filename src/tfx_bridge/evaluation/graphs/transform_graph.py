@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -15,7 +16,9 @@ from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.compat.transform import exported_as_v1
 from tfx_bridge.errors import BridgeError, brief_message
 from tfx_bridge.evaluation.graphs import facts, tracing
+from tfx_bridge.evaluation.graphs.custom_ops import explaining_custom_ops
 from tfx_bridge.evaluation.graphs.per_process import PerProcess
+from tfx_bridge.examples.columns import narrowed
 from tfx_bridge.examples.example_format import TypedName
 from tfx_bridge.examples.sequence_example import TFSequenceExample
 from tfx_bridge.storage import layout
@@ -40,7 +43,7 @@ class TransformGraph:
 
     def apply(self, raw_features: Mapping[str, Any]) -> dict[str, Any]:
         """Returns every transformed feature that can be computed from the given raw ones."""
-        known = {name: value for name, value in raw_features.items() if name in self.raw_specs}
+        known = {n: _without_doubles(n, v) for n, v in raw_features.items() if n in self.raw_specs}
         try:
             return dict(self._layer.get()(known))
         except tf.errors.InvalidArgumentError as error:
@@ -143,5 +146,15 @@ def asset_digests(saved_model: str) -> dict[str, str]:
     return {storage.name_of(p).removesuffix(".tfrecord.gz"): storage.sha256(p) for p in paths}
 
 
+def _without_doubles(name: str, feature: Any) -> Any:
+    """Transform takes only the types of an Example."""
+    if feature.dtype != tf.float64:
+        return feature
+    is_dense = isinstance(feature, tf.Tensor)
+    values = narrowed(np.asarray(feature if is_dense else feature.values), f"Column {name!r}")
+    return tf.constant(values) if is_dense else feature.with_values(tf.constant(values))
+
+
 def _load_layer(uri: str) -> Any:
-    return tft.TFTransformOutput(uri).transform_features_layer()
+    with explaining_custom_ops():
+        return tft.TFTransformOutput(uri).transform_features_layer()

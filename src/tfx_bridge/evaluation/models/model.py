@@ -1,6 +1,6 @@
 """`Model`: all that the Evaluator asks of something that predicts."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -19,13 +19,22 @@ Output: TypeAlias = np.ndarray | tf.Tensor
 class Model(Protocol):
     """It is pickled for Beam's workers, so it loads what is costly through `PerProcess`."""
 
+    # The names of the columns of its scores, and whether it predicts a quantity, if it says so.
+    classes: Sequence[str] = ()
+    is_regressor: bool = False
+
     @property
     def outputs(self) -> Mapping[str, tf.TensorSpec]:
         """What is declared of each output. It is empty if only a run shows their names."""
 
     @property
     def required_features(self) -> Collection[str]:
-        """The columns that it reads. No others are parsed for it."""
+        """The features that it reads. No others are parsed for it."""
+
+    @property
+    def columns(self) -> Collection[str] | None:
+        """What it reads of a table's rows, apart from those features. None is every column."""
+        return ()
 
     def inputs(self, block: Block) -> Mapping[str, Any]:
         """Returns values with one row for each of the block's, which are then cut into steps."""

@@ -16,7 +16,8 @@ from tfx_bridge.evaluation.graphs.transform_graph import typed_names
 from tfx_bridge.evaluation.job import MissingFeature
 from tfx_bridge.evaluation.models.last_layer.deferred import Deferred
 from tfx_bridge.evaluation.models.model import Model, Output, as_output
-from tfx_bridge.examples.example_format import ExampleFormat, FeatureValues, TypedName
+from tfx_bridge.examples.example_format import FeatureValues, TypedName
+from tfx_bridge.examples.sequence_example import TFSequenceExample
 from tfx_bridge.examples.tf_example import TFExample
 from tfx_bridge.labels.lists import densify
 
@@ -53,23 +54,30 @@ class SignatureModel(Model):
 class _FedWithExamples(SignatureModel):
     """Passes the records on, or new ones that hold the transformed features `rewritten`.
 
-    For a model that parses Examples, `flattened` is the format whose feature lists are joined.
+    With `joins_steps`, the model parses Examples, and the records have feature lists.
     """
 
     input_name: str
     rewritten: Collection[TypedName] = ()
-    flattened: ExampleFormat | None = None
+    joins_steps: bool = False
 
     @property
     def required_features(self) -> Collection[str]:
         return {name.partition("$")[0] for name, _ in self.rewritten}
 
+    @property
+    def columns(self) -> Collection[str] | None:
+        if self.rewritten:
+            return ()
+        return {name for name, _ in self.signature.parsing.features} or None
+
     def inputs(self, block: Block) -> Mapping[str, Any]:
-        records = block.records
         if self.rewritten:
             records = tf.constant(list(map(TFExample().record, _rows(block, self.rewritten))))
-        elif self.flattened:
-            rows = map(self.flattened.row, records.numpy())
+        else:
+            records = block.rows.serialized(self.signature.parsing.features)
+        if self.joins_steps:
+            rows = map(TFSequenceExample().row, records.numpy())
             records = tf.constant(list(map(TFExample().record, rows)))
         return {self.input_name: self.signature.fit_input(self.input_name, records)}
 
@@ -111,6 +119,8 @@ def fed_signature(signature: Signature, source: BlockSource, sample: Block) -> S
         transformed = typed_names(source.graph.transformed_schema)
         if missing & transformed:
             return _FedWithExamples(signature, input_name, parsing.features & transformed)
+    if not source.graph or source.is_raw:
+        missing = frozenset(each for each in missing if not source.can_give(*each))
     lacking = missing if missing == parsing.features else missing & parsing.required
     if source.graph and not source.is_raw:
         lacking |= missing & typed_names(source.graph.raw_schema)
@@ -129,7 +139,7 @@ def fed_signature(signature: Signature, source: BlockSource, sample: Block) -> S
     if as_steps and parsing.lists:
         problem = f"reads {sorted(as_steps)} from the context, and they have it as a feature list"
         raise _wrong_examples(signature, source, problem)
-    return _FedWithExamples(signature, input_name, flattened=source.format if as_steps else None)
+    return _FedWithExamples(signature, input_name, joins_steps=bool(as_steps))
 
 
 def _check_not_transformed_twice(
@@ -153,7 +163,7 @@ def _wrong_examples(signature: Signature, source: BlockSource, problem: str) -> 
 
 
 def _rows(block: Block, stored_as: Collection[TypedName]) -> list[dict[str, FeatureValues]]:
-    rows: list[dict[str, FeatureValues]] = [{} for _ in range(len(block.records))]
+    rows: list[dict[str, FeatureValues]] = [{} for _ in range(len(block))]
     for name, dtype in stored_as:
         tensor_name, _, part = name.partition("$")
         if part not in ("", "ragged_values"):

@@ -14,6 +14,8 @@ from tfx_bridge.evaluation.plan.outputs import choose_among
 from tfx_bridge.evaluation.plan.plan import Plan
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel
+from tfx_bridge.examples.example_format import ExampleFormat
+from tfx_bridge.examples.rows import Records
 
 _FEATURES = (tfma.FEATURES_KEY, tfma.constants.TRANSFORMED_FEATURES_KEY)
 _KEPT = (tfma.INPUT_KEY, tfma.SLICE_KEY_TYPES_KEY, *_FEATURES)
@@ -31,7 +33,7 @@ def run_extractors(blocks: Any, plan: Plan) -> Any:
     )
     extracts = (
         blocks
-        | "Unblock" >> beam.FlatMapTuple(lambda records, _: records)
+        | "Unblock" >> beam.FlatMap(lambda rows: rows.records)
         | "ToArrow" >> reader.BeamSource(batch_size=plan.step_rows)
         | "ToExtracts" >> tfma.BatchedInputsToExtracts()
     )
@@ -40,13 +42,13 @@ def run_extractors(blocks: Any, plan: Plan) -> Any:
     return (
         extracts
         | "Block" >> beam.BatchElements(plan.step_rows, plan.step_rows)
-        | "Collect" >> beam.FlatMap(_collect, models=plan.scorer.models)
+        | "Collect" >> beam.FlatMap(_collect, plan.scorer.models, job.examples.format)
     )
 
 
 def _collect(
-    rows: Sequence[dict[str, Any]], models: Sequence[EvaluatedModel]
-) -> Iterator[tuple[list[bytes], tuple, Extracted]]:
+    rows: Sequence[dict[str, Any]], models: Sequence[EvaluatedModel], format: ExampleFormat
+) -> Iterator[tuple[Any, Extracted]]:
     for key in (tfma.INPUT_KEY, tfma.PREDICTIONS_KEY, tfma.SLICE_KEY_TYPES_KEY):
         if key not in rows[0]:
             raise unknown_name("What custom_extractors must leave", key, "extracts", rows[0])
@@ -63,7 +65,8 @@ def _collect(
             block.outputs.setdefault(model.name, {})[head.output] = np.stack(scores)
             if weights[0] is not None:
                 block.weights[model.name, head.name] = np.stack(weights)
-        yield [np.asarray(row[tfma.INPUT_KEY], object).item() for row in extracts], (), block
+        records = [np.asarray(row[tfma.INPUT_KEY], object).item() for row in extracts]
+        yield Records(format, records, np.zeros(0, int)), block
 
 
 def _find(

@@ -19,10 +19,10 @@ def near_values(plan: Plan, specs: Iterable[Any]) -> list[dict[str, Any]]:
     wanted = sorted({pair for spec in specs for pair in spec.feature_values.items()})
     seen: dict[str, set] = {name: set() for name, _ in wanted}
     source = plan.scorer.models[0].source
-    blocks = plan.job.examples.blocks(plan.block_rows, plan.block_bytes) if wanted else iter(())
+    blocks = plan.examples.blocks(plan.block_rows, plan.block_bytes) if wanted else iter(())
     for block in map(source.read, itertools.islice(blocks, _MOST_BLOCKS)):
-        for name in (n for n in seen if n in block.for_slices and len(seen[n]) < _MOST_VALUES):
-            coded = Coded.of_tensors([block.for_slices[name]])
+        for name in (n for n in seen if len(seen[n]) < _MOST_VALUES and block.has(n)):
+            coded = Coded.of_feature(name, [block])
             seen[name].update(*(coded.distinct[code] for code in np.unique(coded.codes)))
     return [
         {"feature": name, "value": text, "nearest": _nearest(text, values)}

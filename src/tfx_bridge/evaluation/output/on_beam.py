@@ -1,7 +1,6 @@
 """The Beam graph that drives the `Stages`."""
 
 import functools
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -25,16 +24,15 @@ from tfx_bridge.examples.on_beam import is_alone, read_blocks
 
 # A field of details.json until the audit, since extractors may drop or repeat rows.
 ROWS_READ = "rows_read"
-_LOG = logging.getLogger("tfx_bridge.evaluation")
 # Without this, Beam infers coders from the annotations and fails on the slices' keys.
 _KEYED = beam.typehints.Tuple[Any, Any]
 
 
 def run_on_beam(pipeline: beam.Pipeline, stages: Stages, plan: Plan) -> None:
     sizes, more_records = (plan.block_rows, plan.block_bytes), []
-    blocks = read_blocks(pipeline, plan.job.examples, *sizes, by_content=stages.draws_rows)
+    blocks = read_blocks(pipeline, plan.examples, *sizes, by_content=stages.draws_rows)
     if plan.uses_extractors:
-        counts = blocks | "CountRows" >> beam.MapTuple(lambda records, _: len(records))
+        counts = blocks | "CountRows" >> beam.Map(len)
         count = counts | "AddRows" >> beam.CombineGlobally(sum)
         more_records.append(count | "RowsRead" >> _untyped(lambda n: [(FIELDS, {ROWS_READ: n})]))
         blocks = run_extractors(blocks, plan)
@@ -65,18 +63,19 @@ def run_on_beam(pipeline: beam.Pipeline, stages: Stages, plan: Plan) -> None:
 
 class _AddUp(beam.DoFn):
     def __init__(self, stages: Stages, buckets: int) -> None:
-        self._stages, self._buckets, self._rows_done = stages, buckets, 0
+        self._stages, self._buckets = stages, buckets
 
     def start_bundle(self) -> None:
         self._bundle = Bundle(self._stages, self._buckets)
 
     def process(self, block: Any) -> Iterator[Any]:
-        for tag, element in self._bundle.add_up(block):
+        """TFMA's extractors give what they found along with the rows."""
+        rows, extracted = block if isinstance(block, tuple) else (block, None)
+        for tag, element in self._bundle.add_up(rows, extracted):
             yield element if tag == BY_SLICE else beam.pvalue.TaggedOutput(tag, element)
-        self._rows_done += len(block[0])
-        _LOG.info("Scored %d rows", self._rows_done)
 
     def finish_bundle(self) -> Iterator[Any]:
+        self._bundle.progress.close()
         if (collected := self._bundle.collected) is not None:
             yield beam.pvalue.TaggedOutput(COLLECTED, GlobalWindows.windowed_value(collected))
 

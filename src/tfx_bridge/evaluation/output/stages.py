@@ -1,9 +1,10 @@
-"""`Stages`: the steps from records to TFMA's files. Beam, or a plain loop, drives them."""
+"""`Stages`: the steps from rows to TFMA's files. Beam, or a plain loop, drives them."""
 
 import collections
 import dataclasses
 import itertools
 import json
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,11 +16,15 @@ from tfx_bridge.evaluation.aggregate.draws import RowDraws
 from tfx_bridge.evaluation.aggregate.groups import Groups
 from tfx_bridge.evaluation.aggregate.metric_set import MetricSet, State
 from tfx_bridge.evaluation.aggregate.slice_results import Sampled, SliceResults
+from tfx_bridge.evaluation.blocks.block import Extracted
 from tfx_bridge.evaluation.collectors import COLLECTORS
+from tfx_bridge.evaluation.graphs.custom_ops import import_custom_ops
+from tfx_bridge.evaluation.output.progress import Progress
 from tfx_bridge.evaluation.output.tfma_files import FIELDS, Output, Record
 from tfx_bridge.evaluation.output.validation import Validator
 from tfx_bridge.evaluation.plan.plan import Plan
 from tfx_bridge.evaluation.scoring.scorer import Scorer
+from tfx_bridge.examples.rows import Rows
 from tfx_bridge.metrics.by_class import ClassTable
 
 BY_SLICE, BY_QUERY, COLLECTED = "by_slice", "by_query", "collected"
@@ -36,6 +41,8 @@ class Stages:
     collectors: Together
     results: SliceResults
     output: Output
+    custom_ops: str
+    total_rows: int | None  # A table says how many it has.
 
     @staticmethod
     def of(plan: Plan) -> "Stages":
@@ -58,11 +65,13 @@ class Stages:
             Together({each.__name__: each(models, job) for each in wanted}),
             SliceResults(plan.config, plan.metrics, exact, plan.has_plain_rows),
             Output(job.output_uri, validator),
+            job.options.custom_ops,
+            plan.examples.count_rows(sys.maxsize) if plan.examples.table else None,
         )
 
     @property
     def draws_rows(self) -> bool:
-        """If so, all copies of a record must come in one bundle."""
+        """If so, all copies of a row must come in one bundle."""
         metrics = self.metrics
         return metrics.has_intervals and not metrics.interval_key and "" in metrics.streams
 
@@ -105,12 +114,15 @@ class Bundle:
     def __init__(self, stages: Stages, buckets: int) -> None:
         self._stages, self._buckets, self._draw = stages, buckets, RowDraws()
         self.collected: Any = None
+        import_custom_ops(stages.custom_ops)
+        self.progress = Progress(stages.total_rows)
 
-    def add_up(self, block: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+    def add_up(self, rows: Rows, extracted: Extracted | None = None) -> Iterator[tuple[str, Any]]:
         """Yields each slice's state, and the rows that wait for the rest of their queries."""
         stages, metrics = self._stages, self._stages.metrics
-        for batch in stages.scorer.score(*block):
-            draws = self._draw(batch.records) if stages.draws_rows else None
+        for batch in stages.scorer.score(rows, extracted):
+            assert batch.rows is not None
+            draws = self._draw(batch.rows.digests()) if stages.draws_rows else None
             yield from ((BY_SLICE, keyed) for keyed in metrics.of_rows(batch, draws))
             for key in metrics.query_keys:
                 for bucket, piece in queries.in_buckets(batch, key, self._buckets):
@@ -118,9 +130,10 @@ class Bundle:
             (state,) = stages.collectors.add(batch, Groups.of([np.arange(batch.num_rows)]))
             is_first = self.collected is None
             self.collected = state if is_first else stages.collectors.merge(self.collected, state)
+            self.progress.advance(batch.num_rows)
 
 
-def run_here(stages: Stages, blocks: Iterable[tuple[Any, ...]]) -> None:
+def run_here(stages: Stages, blocks: Iterable[Rows]) -> None:
     """Does in this process what `on_beam.run_on_beam` does."""
     bundle, metrics = Bundle(stages, BUCKETS_ALONE), stages.metrics
     states: dict[tuple, State] = {}
@@ -134,6 +147,7 @@ def run_here(stages: Stages, blocks: Iterable[tuple[Any, ...]]) -> None:
             merge(key, content)
         else:
             waiting[key].append(content)
+    bundle.progress.close()
     for keyed in (each for bucket in waiting.items() for each in stages.add_up_queries(bucket)):
         merge(*keyed)
     sampled = [(key, metrics.samples(state)) for key, state in states.items()]

@@ -72,8 +72,9 @@ def with_named_columns(head: Head, output: str, names: Sequence[bytes]) -> Head:
     if given.isdisjoint(known):
         if not label.has_names or all(map(bytes.isdigit, names)):
             return head
+        whose = f"The model's output {output!r}" if output else "The model"
         raise BridgeError(
-            f"The model's output {output!r} lists classes such as {names[0]!r}, and label "
+            f"{whose} lists classes such as {names[0]!r}, and label "
             f"{label.key!r} has none of them. Give both the same names."
         )
     head = dataclasses.replace(head, named_by=(output, tuple(names)))

@@ -20,6 +20,7 @@ from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.scorer import Scorer
+from tfx_bridge.examples.rows import Rows
 
 # Work is counted in function calls and not timed, so that the outcome is the same on any machine.
 _SECONDS_A_CALL = 2e-7
@@ -50,7 +51,7 @@ def check_matrices(heads: Sequence[Head], bindings: Sequence[Binding], max_bytes
             _check_square(metric, head.width or 0, max_bytes)
 
 
-def check_time(metrics: MetricSet, scorer: Scorer, rows: Sequence[bytes], job: Job) -> None:
+def check_time(metrics: MetricSet, scorer: Scorer, rows: Rows, job: Job) -> None:
     """Counts the work of each one-by-one combiner on the first rows, and scales it to the data."""
     slow = [
         (library.view, each)
@@ -63,7 +64,7 @@ def check_time(metrics: MetricSet, scorer: Scorer, rows: Sequence[bytes], job: J
     ]
     if not slow:
         return
-    batch = next(scorer.score(rows[:_COUNTED_ROWS], range(_COUNTED_ROWS)))
+    batch = next(scorer.score(rows[:_COUNTED_ROWS]))
     for view, combiner in slow:
         outcomes = batch.head(view.model, view.output)
         if outcomes.columns[view.column].size < _FEW_SCORES * batch.num_rows:

@@ -40,7 +40,7 @@ def as_run(job: Job) -> Any:
     if job.labels:
         check_label_keys(job.eval_config, job.labels)
     config = _with_models(fairness.expanded(job.eval_config, job.fairness_thresholds), job)
-    if job.labels and not any(spec.metrics for spec in config.metrics_specs):
+    if job.labels and not job.finds_task and not any(spec.metrics for spec in config.metrics_specs):
         raise BridgeError("The EvalConfig has no metric. Add one to metrics_specs.")
     config = tfma.utils.update_eval_config_with_defaults(
         config, has_baseline=_has_baseline(job) or None, rubber_stamp=True
@@ -96,7 +96,7 @@ def _has_baseline(job: Job) -> bool:
     """With no model, the baseline's predictions may be a feature too."""
     specs = job.eval_config.model_specs
     is_stored = any(s.is_baseline and (s.prediction_key or s.prediction_keys) for s in specs)
-    return job.baseline is not None or (job.model is None and is_stored)
+    return job.baseline is not None or (is_stored and (job.has_stored_baseline or not job.model))
 
 
 def _with_models(given: Any, job: Job) -> Any:

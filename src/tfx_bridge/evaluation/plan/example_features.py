@@ -18,8 +18,8 @@ from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.plan import comparability, example_files, transformed_twice
 from tfx_bridge.evaluation.plan.opening import OpenedModel
 from tfx_bridge.evaluation.scoring.slicing import slice_features
-from tfx_bridge.examples.parquet import Parquet
 from tfx_bridge.examples.survey import Survey
+from tfx_bridge.examples.tables import TableFormat
 from tfx_bridge.labels import LabelTransform
 
 _TO_SAY_WHICH = (
@@ -47,6 +47,7 @@ class ExampleFeatures:
         self._survey = Survey(job.examples)
         self.rows = self._survey.sample
         self.notes: list[str] = []
+        self._stacks: dict[str, list[str]] = {}
         graph_uri = job.transform_graph_uri or (job.model and job.model.transform_graph_uri)
         self.graph = TransformGraph(graph_uri) if graph_uri else None
         self.is_raw = bool(self.graph) and not job.are_transformed
@@ -62,8 +63,19 @@ class ExampleFeatures:
             k for s in config.model_specs for k in (s.label_key, *s.label_keys.values()) if k
         }
         keys, masks = {each.key for each in given} or inferred, {each.mask_key for each in given}
-        self.named = {*keys, *filter(None, masks), *_named_in(config, job)}
-        stored = self.named - self._described(models)
+        self._parsed = {*keys, *filter(None, masks), *_named_in(config, job)}
+        self.named = self._parsed.union(*map(slice_features, config.slicing_specs))
+        lists = self._parsed - keys - self._survey.features.keys()
+        self._stacks = {name: name.split(",") for name in lists if "," in name}
+        inputs = (
+            each.name
+            for m in models
+            if m.predictor
+            for each in m.predictor().inputs
+            if not each.width
+        )
+        stored = self.named.union(inputs, *self._stacks.values()) - self._stacks.keys()
+        stored -= self._described(models)
         self._survey.find(stored & keys if job.custom_extractors else stored)
         # A label of one length in all rows is held to the model's shape. A list would hide that.
         vectors = (keys - {each.key for each in given if each.is_a_set}) & stored
@@ -84,13 +96,21 @@ class ExampleFeatures:
             return dataclasses.replace(self._shared_source, preprocessors=model.preprocessors)
         return self._shared_source
 
+    @property
+    def only_sliced_text(self) -> set[str]:
+        """A table's columns of text that only slices read. Their codes serve, with no parsing."""
+        if self.graph or self.job.schema:
+            return set()
+        found = ((name, self._survey.features.get(name)) for name in self.named - self._parsed)
+        return {name for name, f in found if f and f.is_a_column and f.dtype == "string"}
+
     def find_all(self) -> None:
         """Looks through all rows, for a metric that may read any feature."""
         self._survey.find_all()
 
     def sample(self, source: BlockSource) -> Block:
         """Reads as many of the first rows as the budget allows: a graph may decode images."""
-        budget, longest = self.job.options.max_batch_bytes // 4, max(map(len, self.rows))
+        budget, longest = self.job.options.max_batch_bytes // 4, int(self.rows.sizes.max())
         row_bytes = max(1, longest, source.read(self.rows[:1]).nbytes)
         return source.read(self.rows[: max(1, max(budget, 2**20) // row_bytes)])
 
@@ -124,10 +144,10 @@ class ExampleFeatures:
     def _new_source(self, schema: Any, **options: Any) -> BlockSource:
         follows_stock = not (self.job.labels or self.graph)
         return BlockSource(
-            self.job.examples.format,
             self._survey.features,
             schema,
             follows_stock=follows_stock,
+            stacks=self._stacks,
             **options,
         )
 
@@ -143,7 +163,7 @@ class ExampleFeatures:
 
     def _are_raw(self, graph: TransformGraph) -> bool:
         raw, transformed = typed_names(graph.raw_schema), typed_names(graph.transformed_schema)
-        if isinstance(self.job.examples.format, Parquet):
+        if isinstance(self.job.examples.format, TableFormat):
             transformed = {
                 (name.removesuffix("$ragged_values"), dtype) for name, dtype in transformed
             }
@@ -153,6 +173,13 @@ class ExampleFeatures:
         if telling.isdisjoint(self._survey.features):
             self._survey.find(optional)
         present = {(n, dtype) for n, each in self._survey.features.items() for dtype in each.dtypes}
+        if self.job.from_example_gen and self.job.examples.table:
+            # A table's numbers are cast, so only its names can show that it is transformed.
+            names = {name for name, _ in transformed} - {name for name, _ in raw}
+            return names.isdisjoint(self._survey.features) or any(
+                name in self._survey.features
+                for name in dict(raw).keys() - dict(transformed).keys()
+            )
         if present & (raw ^ transformed):
             return bool(present & raw - transformed)
         if self.job.from_example_gen or all(map(graph.leaves_untouched, graph.traces)):
@@ -188,7 +215,7 @@ class ExampleFeatures:
 
 
 def _named_in(config: Any, job: Job) -> set[str]:
-    names = {name for spec in config.slicing_specs for name in slice_features(spec)}
+    names = set()
     for spec in config.model_specs:
         names.update([spec.example_weight_key, *spec.example_weight_keys.values()])
         if job.files_of(spec) is None:

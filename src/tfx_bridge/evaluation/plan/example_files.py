@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfx_bridge import storage
@@ -10,10 +11,13 @@ from tfx_bridge.bundle import Bundle, provenance
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.examples.grouping_note import load_grouping
+from tfx_bridge.examples.parquet import PARTITION
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.shards import copies_among, is_one_set, numbering_problem, series_of
 
 _NAMES_SHOWN = 5
+_SPARK_MARK = re.compile(r"_(SUCCESS|metadata|common_metadata|(committed|started)_\w+)")
+_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 
 def with_checked_files(job: Job) -> Job:
@@ -61,20 +65,41 @@ def whole_folders(files: Iterable[str]) -> list[list[str]]:
     return list(folders.values())
 
 
-def notes_on_folders(folders: Iterable[str]) -> list[str]:
-    """Names what `storage.files_in` passes over. Refuses an inner folder that may hold rows."""
-    skipped = []
-    for folder in dict.fromkeys(folders):
-        paths = {storage.join(folder, name) for name in storage.names_in(folder)}
-        skipped += sorted(paths - set(storage.files_in(folder)))
-    for path in skipped:
-        is_scratch = storage.name_of(path).startswith((".", "_", "beam-temp"))
-        if not is_scratch and storage.names_in(path):
+def files_under(folder: str) -> tuple[list[str], list[str]]:
+    """Returns the files of a folder and of its partitions, and what else is there.
+
+    It refuses any other inner folder that may hold rows.
+    """
+    files, skipped, plain = [], [], set(storage.files_in(folder))
+    for name in storage.names_in(folder):
+        path = storage.join(folder, name)
+        if name in _TABLE_LOGS:
+            raise BridgeError(
+                f"{folder} is a {_TABLE_LOGS[name]} table, whose files hold deleted rows too. Read "
+                "it with its own library, and pass the rows or write them as plain Parquet."
+            )
+        if path in plain:
+            files += [] if is_a_mark(path) else [path]
+        elif name.startswith((".", "_", "beam-temp")) or not storage.names_in(path):
+            skipped += [] if name.endswith(".crc") else [path]
+        elif PARTITION.fullmatch(name):
+            inner, more = files_under(path)
+            files, skipped = files + inner, skipped + more
+        else:
             raise BridgeError(
                 f"The folder {path} lies among the examples, and any rows in it would be left out. "
                 "Move it away, or move its files up beside the others."
             )
-    return passed_over(skipped, "each is a hidden file or a folder")
+    return files, skipped
+
+
+def is_a_mark(path: str) -> bool:
+    """Whether it is one of the files that Spark leaves beside its rows."""
+    return bool(_SPARK_MARK.fullmatch(storage.name_of(path)))
+
+
+def note_on_skipped(paths: Sequence[str]) -> list[str]:
+    return passed_over(list(dict.fromkeys(paths)), "each is a hidden file or a folder")
 
 
 def passed_over(paths: Sequence[str], reason: str) -> list[str]:

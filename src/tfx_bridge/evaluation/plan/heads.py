@@ -15,17 +15,21 @@ from tfx_bridge.evaluation.graphs.signature import KERAS_CALL, Signature
 from tfx_bridge.evaluation.graphs.transform_graph import TransformGraph
 from tfx_bridge.evaluation.job import MissingFeature
 from tfx_bridge.evaluation.models.extracted import ExtractedModel
+from tfx_bridge.evaluation.models.frame_model import FrameModel
 from tfx_bridge.evaluation.models.model import Model
+from tfx_bridge.evaluation.models.one_column import OneColumn
 from tfx_bridge.evaluation.models.saved_model import fed_signature
 from tfx_bridge.evaluation.models.stored_columns import StoredColumns
 from tfx_bridge.evaluation.plan import class_names, comparability, label_inference, outputs
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
+from tfx_bridge.evaluation.plan.first_look import LabelValues, Predictions
 from tfx_bridge.evaluation.plan.opening import OpenedModel
 from tfx_bridge.evaluation.scoring.heads import NO_LABEL, Head
 from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel
 from tfx_bridge.evaluation.scoring.predictions import prediction_for
 from tfx_bridge.evaluation.scoring.predictions.unpaired import Unpaired
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
+from tfx_bridge.labels.lists import densify
 from tfx_bridge.metrics import Need
 
 
@@ -90,9 +94,11 @@ class ModelPlanner:
             heads = [class_names.with_named_columns(heads[0], *listed)]
         if unrecorded:
             unrecorded.check_features(self._transformed_inputs(labels))
-        evaluated = EvaluatedModel(
-            self._spec.name, self._spec.is_baseline, self._source, self._model, heads
-        )
+        model = self._model
+        if len(heads) == 1:
+            heads[0], model = self._with_one_score(heads[0])
+        spec = self._spec
+        evaluated = EvaluatedModel(spec.name, spec.is_baseline, self._source, model, heads)
         return PlannedModel(evaluated, self._sample, self._notes, self._guessed)
 
     @functools.cached_property
@@ -112,9 +118,70 @@ class ModelPlanner:
     def _model(self) -> Model:
         if self.signature:
             return fed_signature(self.signature, self._source, self._sample)
+        if predictor := self._opened.predictor:
+            given = self._job.options.input_features
+            return FrameModel.of(predictor, self._sample, self._hidden(), given, self._notes)
         if self._files:
             return ExtractedModel(self._spec.name)
-        return StoredColumns.of(list(map(self._prediction_key, self._labels)), self._sample)
+        keys = list(map(self._prediction_key, self._labels))
+        for key in (
+            set(keys) & set(map(self._label_key, self._labels)) if self._job.finds_task else ()
+        ):
+            raise BridgeError(
+                f"{key!r} is given as the label and as its prediction. Name two columns."
+            )
+        return StoredColumns.of(keys, self._sample)
+
+    def first_look(self, output_name: str) -> tuple[LabelValues, Predictions]:
+        """Returns what one label and its predictions look like, for finding the task."""
+        label, reading = self._labels[output_name], (self._sample, self._source, self._job.examples)
+        wants_ids = bool(label and label.prediction != "scores")
+        try:
+            output = self._output((label and label.output_name) or output_name, wants_ids=wants_ids)
+            predictions = Predictions.of(self._model, output, *reading)
+        except MissingFeature as error:
+            raise error.for_baseline() if self._spec.is_baseline else error from None
+        return LabelValues.of(self._label_key(output_name), *reading), predictions
+
+    def _label_key(self, output_name: str) -> str:
+        label = self._labels[output_name]
+        return label.key if label else label_inference.label_key(self._spec, output_name)
+
+    def _hidden(self) -> set[str]:
+        """The labels, stored predictions, and what is made from a label's one raw feature."""
+        keys, graph = set(map(self._label_key, self._labels)), self._graph
+        hidden = keys | {label.mask_key for label in self._labels.values() if label}
+        for spec in (each for each in self._config.model_specs if not self._job.files_of(each)):
+            for name in (spec.prediction_key, *spec.prediction_keys.values()):
+                hidden.update(self._source.stacks.get(name, [name]))
+        for key in keys & self._sample.computed.keys() if graph else ():
+            assert graph is not None
+            raw, label = graph.traces[key].inputs, densify(self._sample.computed[key])[0]
+            # A sequence's inputs and labels both come from its text.
+            if len(raw) == 1 and label.shape[1:].num_elements() == 1:
+                hidden.update(raw, (n for n, each in graph.traces.items() if each.inputs == raw))
+        return {*filter(None, hidden), *self._source.stacks}
+
+    def _with_one_score(self, head: Head) -> tuple[Head, Model]:
+        """Of the probabilities of two classes, a binary label takes the second class's."""
+        model, label = self._model, head.label
+        is_stated = self.signature is not None and not self._job.finds_task
+        if label.encoding != "identity" or is_stated or head.output not in model.outputs:
+            return head, model
+        is_single = head.targets(self._sample).values[:1].size == 1
+        shape = label_inference.output_shape(model, head.output, self._sample)
+        if isinstance(head.prediction, Unpaired) or not is_single or shape != (2,):
+            return head, model
+        output, names = label_inference.class_list(model, self._sample) or ("", [])
+        classes = list(label.tokens or (b"0", b"1"))
+        if set(names) == set(classes):
+            head = dataclasses.replace(head, named_by=("", tuple(classes)))
+        elif names and not output and label.tokens and not set(names) & {b"0", b"1"}:
+            raise BridgeError(
+                f"The model's classes are {names}, and those of label {label.key!r} are {classes}. "
+                "Give both the same names."
+            )
+        return head, OneColumn(model, head.output, int(names != classes[::-1]))
 
     def _own_graph(self) -> TransformGraph | None:
         """Returns the examples' graph itself unless the model was trained with a different one."""
@@ -200,6 +267,7 @@ class ModelPlanner:
             output=output,
             prediction=prediction,
             positive_class=asked.label.positive_class,
+            has_numerals=self._job.has_numerals,
             weight_key=self._weight_key(output_name),
             scaling=find_scaling(label, self._graph) if label.raw_key else None,
             vector_length=None if is_computed else self._examples.vector_length(label),
@@ -220,14 +288,16 @@ class ModelPlanner:
             or spec.prediction_key
             or output_name
         )
-        if not self.signature:
+        if self._opened.is_extracted:
             return str(named)
-        specs = self.signature.output_specs
+        specs = self.signature.output_specs if self.signature else self._model.outputs
         # As in stock, prediction_key only chooses among several, and a count needs no choice.
-        is_any = len(specs) == 1 or (not named and self._readers(output_name).only_count)
+        readers = self._readers(output_name)
+        only_counts = readers.only_count and bool(readers.specs or not self._job.finds_task)
+        is_any = len(specs) == 1 or (not named and only_counts)
         if is_any and not (self._job.labels or output_name):
             return min(specs)
-        whose = f"signature {self.signature.name!r}"
+        whose = f"signature {self.signature.name!r}" if self.signature else "the model"
         chosen = outputs.choose(named, specs, whose, self._notes, wants_ids=wants_ids)
         self._guessed |= set() if named else {chosen}
         return chosen

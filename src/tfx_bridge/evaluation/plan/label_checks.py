@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.blocks.source import BlockSource
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.targets import Targets
+from tfx_bridge.examples.rows import Rows
 from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
 from tfx_bridge.labels.lists import densify
 
@@ -128,7 +129,7 @@ class _Ends:
         return by_id
 
 
-def all_blocks(source: BlockSource, examples: ExampleSource) -> Iterator[Sequence[bytes]]:
+def all_blocks(source: BlockSource, examples: ExampleSource) -> Iterator[Rows]:
     return examples.blocks(min(_BLOCK_ROWS, source.rows_within(4 * BLOCK_BYTES)), BLOCK_BYTES // 4)
 
 

@@ -16,7 +16,7 @@ from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.binding import catalog, library_classes, own_metrics
 from tfx_bridge.evaluation.binding.bind import single_metrics
 from tfx_bridge.evaluation.blocks.block import Block
-from tfx_bridge.evaluation.job import Job, ModelFiles, Unsupported
+from tfx_bridge.evaluation.job import Job, Unsupported
 from tfx_bridge.evaluation.models.model import Model
 from tfx_bridge.evaluation.models.saved_model import SignatureModel
 from tfx_bridge.evaluation.plan import eval_config
@@ -88,7 +88,10 @@ def recorded_labels(config: Any, candidate: OpenedModel) -> Sequence[LabelTransf
 
 def without_record(model: OpenedModel) -> OpenedModel:
     """For a job with another label and no graph, whose examples are then read as they are."""
-    return dataclasses.replace(model, files=model.files and ModelFiles(model.files.path))
+    return dataclasses.replace(
+        model,
+        files=model.files and dataclasses.replace(model.files, transform_graph_uri=None, labels=()),
+    )
 
 
 def infer(
@@ -110,7 +113,7 @@ def infer(
         return unlabelled
 
     values, present = map(np.asarray, densify(sample.aligned(key, features)))
-    label = _Feature(values[present], _row_shape(features[key], present))
+    label = _Feature(values[present], row_shape(features[key], present))
     weights = densify(features[weight_key])[0] if weight_key else tf.ones([1, 1])
     arguments = _fitting(label, model, output, readers, math.prod(weights.shape[1:]), sample)
     if arguments is not None:
@@ -138,7 +141,7 @@ def check_no_other_label(key: str, model: OpenedModel, used: str, job: Job, samp
         if key not in (signature := model.saved.signature(name)).output_specs:
             continue
         try:
-            made = signature.call_on_examples(sample.records, sample.stored)[key]
+            made = signature.call_on_examples(sample.rows, sample.stored)[key]
         except BridgeError:
             continue
         if key not in sample.stored or not np.array_equal(_flat(made), _flat(sample.stored[key])):
@@ -150,7 +153,12 @@ def check_no_other_label(key: str, model: OpenedModel, used: str, job: Job, samp
 
 
 def class_list(model: Model, sample: Block) -> tuple[str, list[bytes]] | None:
-    """Returns the output that may name a model's classes, and what it says of the first row."""
+    """Returns the output that may name a model's classes, and what it says of the first row.
+
+    For a model that declares them, that output is "".
+    """
+    if model.classes:
+        return "", list(map(str.encode, model.classes))
     for name in (name for name in _CLASS_NAMES if name in model.outputs):
         if model.outputs[name].dtype == tf.string and isinstance(model, SignatureModel):
             return name, np.ravel(_first_outputs(model, sample)[name]).tolist()
@@ -228,7 +236,7 @@ def _pairs_label(spec: Any) -> bool:
     return library_classes.is_known(config) and library_classes.reads_label(config, spec)
 
 
-def _row_shape(feature: Any, present: np.ndarray) -> _Shape:
+def row_shape(feature: Any, present: np.ndarray) -> _Shape:
     """A list with at most one value in each row is a single label."""
     if isinstance(feature, tf.Tensor):
         return present.shape[1:]

@@ -83,8 +83,8 @@ class LabelPairs:
             assets = [asset_digests(each.path) for each in files if each]
             if len(assets) == 2 and assets[0] and assets[0] == assets[1] and np.array_equal(*first):
                 return
-            for records in all_blocks(sources[0], job.examples):
-                yield pair([source.read(records) for source in sources])
+            for rows in all_blocks(sources[0], job.examples):
+                yield pair([source.read(rows) for source in sources])
 
         return LabelPairs(
             labels[0].key, *first, read_all, labels[0].encoding == "multi_hot", are_one_hot

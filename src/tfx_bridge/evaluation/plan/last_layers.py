@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfx_bridge.errors import brief_message
 from tfx_bridge.evaluation.blocks.block import Block
+from tfx_bridge.evaluation.models.frame_model import FrameModel
 from tfx_bridge.evaluation.models.last_layer.cut_signature import CutSignature
 from tfx_bridge.evaluation.models.last_layer.proof import CannotCut
 from tfx_bridge.evaluation.models.saved_model import SignatureModel
@@ -41,7 +42,7 @@ def with_cuts(planned: PlannedModel, options: Options) -> EvaluatedModel:
     if wanted := sorted(wide - reasons.keys()):
         model, more = _cut(model, wanted, planned.sample, options.max_batch_bytes)
         reasons |= more
-    for output in () if isinstance(model.model, StoredColumns) else sorted(wide):
+    for output in () if isinstance(model.model, StoredColumns | FrameModel) else sorted(wide):
         what = f"The last layer of the {whose}'s output" + f" {output!r}" * bool(output)
         if output in reasons:
             log = _LOG.warning if options.cut_last_layer else _LOG.info
@@ -102,7 +103,7 @@ def _cut(
 
 def _check(signature: CutSignature, fed: SignatureModel, sample: Block, max_bytes: int) -> None:
     inputs = fed.inputs(sample)
-    longest = max(map(len, sample.records[:_CHECKED_ROWS].numpy()))
+    longest = int(sample.rows.sizes[:_CHECKED_ROWS].max())
     rows = min(_CHECKED_ROWS, signature.footprint.rows_within(max_bytes, longest))
     # Ragged rows share a call only if they are equally long.
     rows = 1 if any(isinstance(each, tf.RaggedTensor) for each in inputs.values()) else rows

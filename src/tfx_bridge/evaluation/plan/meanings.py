@@ -201,10 +201,10 @@ def _probe(head: Head, planned: PlannedModel, job: Job) -> Evidence | None:
     model = dataclasses.replace(model, heads=[dataclasses.replace(head, prediction=as_logits)])
     scorer, seen = Scorer([model], Slicer([]), job.options.max_batch_bytes), Evidence.NOTHING
     positions = max(1, math.prod(head.targets(planned.sample).shape))
-    records = planned.sample.records[: max(2, _PROBED_POSITIONS // positions)].numpy().tolist()
+    probed = planned.sample.rows[: max(2, _PROBED_POSITIONS // positions)]
     scores = [np.zeros(0)]
-    for rows in filter(None, (records[:1], records[1:])):
-        for batch in scorer.score(rows, range(len(rows))):
+    for rows in filter(len, (probed[:1], probed[1:])):
+        for batch in scorer.score(rows):
             seen |= batch.evidence[model.name, head.name]
             scores += [batch.head(model.name, head.name).logits.ravel()] if wanted else []
         if Evidence.NEGATIVE in seen and not wanted:

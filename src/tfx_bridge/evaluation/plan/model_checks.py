@@ -8,15 +8,19 @@ import numpy as np
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.blocks.block import Block
+from tfx_bridge.evaluation.models.frame_model import FrameModel
 from tfx_bridge.evaluation.models.last_layer.deferred import Deferred
+from tfx_bridge.evaluation.models.one_column import OneColumn
 from tfx_bridge.evaluation.models.saved_model import SignatureModel
 from tfx_bridge.evaluation.plan.heads import PlannedModel
 from tfx_bridge.evaluation.plan.outputs import USUAL_OUTPUTS
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel, ragged_shapes, row_bytes
 from tfx_bridge.evaluation.scoring.predictions.scores import Scores
+from tfx_bridge.examples.rows import Rows
 from tfx_bridge.metrics.by_class import multi_hot
 
+_CALLED = (SignatureModel, FrameModel)
 _ROWS_TOGETHER, _ROWS_FOR_OUTPUTS = 8, 256
 # Kernels for batches of different sizes round differently.
 _TOLERANCE, _HALF_PRECISION_TOLERANCE = 2e-3, 5e-2
@@ -24,13 +28,13 @@ _TOLERANCE, _HALF_PRECISION_TOLERANCE = 2e-3, 5e-2
 
 def check_rows_are_independent(evaluated: EvaluatedModel, sample: Block, max_bytes: int) -> None:
     """Refuses a model that answers otherwise for a row by itself than for that row among others."""
-    model, records = evaluated.model, sample.records.numpy()
-    if not isinstance(model, SignatureModel):
+    model = evaluated.model
+    if not isinstance(model.whole if isinstance(model, OneColumn) else model, _CALLED):
         return
     # The shortest record and the longest, since a signature may pad one to the other.
-    order = np.argsort(list(map(len, records)), kind="stable")
+    order = np.argsort(sample.rows.sizes, kind="stable")
     picks = np.unique(np.linspace(0, len(order) - 1, _ROWS_TOGETHER).astype(int))
-    inputs = _inputs_within(evaluated, records[order[picks]][::-1].tolist(), max_bytes)
+    inputs = _block_within(evaluated, sample.rows[order[picks][::-1]], max_bytes)[1]
     if (rows := _rows_in(inputs)) < 2:
         return
 
@@ -63,8 +67,7 @@ def check_guessed_outputs(planned: PlannedModel, max_bytes: int) -> None:
         rivals = [name for name, spec in specs.items() if spec.dtype.is_floating]
         if not isinstance(head.prediction, Scores) or len(rivals) < 2:
             continue
-        records = planned.sample.records[:_ROWS_FOR_OUTPUTS].numpy().tolist()
-        block, inputs = _block_within(evaluated, records, max_bytes)
+        block, inputs = _block_within(evaluated, planned.sample.rows[:_ROWS_FOR_OUTPUTS], max_bytes)
         outputs = {name: np.asarray(o) for name, o in evaluated.model.predict(inputs).items()}
         chosen = outputs[head.output]
         for name in (n for n in rivals if np.squeeze(outputs[n]).shape == np.squeeze(chosen).shape):
@@ -79,23 +82,17 @@ def check_guessed_outputs(planned: PlannedModel, max_bytes: int) -> None:
                 )
 
 
-def _inputs_within(
-    model: EvaluatedModel, records: list[bytes], max_bytes: int
-) -> Mapping[str, Any]:
-    return _block_within(model, records, max_bytes)[1]
-
-
 def _block_within(
-    evaluated: EvaluatedModel, records: list[bytes], max_bytes: int
+    evaluated: EvaluatedModel, rows: Rows, max_bytes: int
 ) -> tuple[Block, Mapping[str, Any]]:
     """Returns as many of these rows as may share a call, from the first on, and its inputs."""
     model, read = evaluated.model, evaluated.source.read
-    shapes = ragged_shapes(inputs := model.inputs(read(records)), len(records))
+    shapes = ragged_shapes(inputs := model.inputs(read(rows)), len(rows))
     first = model.predict({name: each[:1] for name, each in inputs.items()})
     size = max(1, sum(row_bytes(each, 0) for each in first.values()))
-    most = min(max_bytes // size, model.footprint.rows_within(max_bytes, max(map(len, records))))
+    most = min(max_bytes // size, model.footprint.rows_within(max_bytes, int(rows.sizes.max())))
     alike = np.flatnonzero((shapes == shapes[0]).all(axis=1))[: max(1, most)]
-    block = read([records[row] for row in alike])
+    block = read(rows[alike])
     return block, model.inputs(block)
 
 

@@ -14,6 +14,7 @@ from tfx_bridge.evaluation.binding import compiled_metrics
 from tfx_bridge.evaluation.binding.bind import bind_metrics, streams_of
 from tfx_bridge.evaluation.binding.binding import Binding, SampledHead
 from tfx_bridge.evaluation.binding.thresholds import Threshold, thresholds_in
+from tfx_bridge.evaluation.graphs.custom_ops import import_custom_ops
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.plan import (
     class_names,
@@ -26,6 +27,7 @@ from tfx_bridge.evaluation.plan import (
     meanings,
     model_checks,
     one_question,
+    task,
     unsupported,
 )
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
@@ -35,6 +37,7 @@ from tfx_bridge.evaluation.plan.opening import OpenedModel, open_model
 from tfx_bridge.evaluation.scoring import slicing
 from tfx_bridge.evaluation.scoring.heads import NO_LABEL, Head
 from tfx_bridge.evaluation.scoring.scorer import MOST_POSITIONS, Scorer
+from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform
 
 # The most that TFMA itself would give a model at once.
@@ -48,6 +51,7 @@ class Plan:
     job: Job
     config: Any  # With TFMA's defaults, and the slices that it implies.
     opened: Sequence[OpenedModel]
+    examples: ExampleSource  # With only the columns that are read.
     scorer: Scorer
     bindings: Sequence[Binding]
     metrics: MetricSet
@@ -74,20 +78,20 @@ def make_plan(job: Job) -> Plan:
     if not job.labels:
         unsupported.check_supported(job, config)
     cost.check_declared_matrices(config, max_bytes)
-    specs = sorted(config.model_specs, key=lambda spec: spec.is_baseline)
-    opened = [open_model(job, config, spec) for spec in specs]
-    labels = _labels_by_output(job, config, opened)
-    if not (any(labels.values()) or job.transform_graph_uri):
-        opened = list(map(label_inference.without_record, opened))
-    for spec in specs if len(labels) == 1 else ():
-        eval_config.use_only_weight(spec)
-    examples = ExampleFeatures(job, config, opened, labels)
+    import_custom_ops(job.options.custom_ops)
+    opened = [open_model(job, config, spec) for spec in _specs_of(config)]
+    if job.finds_task or any(each.predictor for each in opened):
+        job = _with_task(job, config, opened)
+        config = eval_config.as_run(job)
+        pairs = zip(opened, _specs_of(config), strict=True)
+        opened = [dataclasses.replace(each, spec=spec) for each, spec in pairs]
+    labels, opened, examples = _labels_and_examples(job, config, opened)
     job, planners = examples.job, [ModelPlanner(each, config, labels, examples) for each in opened]
     planned = one_question.with_lenient_labels([planner.plan() for planner in planners])
     _check_input_features(job, planners, opened)
 
     bindings = _bind(job, config, opened, planned[0], list(labels))
-    baseline = next((spec.name for spec in specs if spec.is_baseline), None)
+    baseline = next((spec.name for spec in config.model_specs if spec.is_baseline), None)
     thresholds = thresholds_in(config.metrics_specs, bindings, baseline)
     compiled_metrics.check_alike(bindings, thresholds)
     planned = meanings.with_meanings(planned, bindings, job)
@@ -119,8 +123,48 @@ def make_plan(job: Job) -> Plan:
     is_plain = not metrics.interval_key and all(
         _is_plain(h, candidate) for h in candidate.evaluated.heads
     )
+    read = _as_read(job, scorer, _uses_extractors(job, opened))
     sizes = _sizes(planned, scorer)
-    return Plan(job, config, opened, scorer, bindings, metrics, thresholds, *sizes, notes, is_plain)
+    return Plan(
+        job, config, opened, read, scorer, bindings, metrics, thresholds, *sizes, notes, is_plain
+    )
+
+
+def _specs_of(config: Any) -> list[Any]:
+    return sorted(config.model_specs, key=lambda spec: spec.is_baseline)
+
+
+def _labels_and_examples(
+    job: Job, config: Any, opened: Sequence[OpenedModel]
+) -> tuple[dict[str, LabelTransform | None], list[OpenedModel], ExampleFeatures]:
+    labels = _labels_by_output(job, config, opened)
+    if not (any(labels.values()) or job.transform_graph_uri):
+        opened = list(map(label_inference.without_record, opened))
+    for each in opened if len(labels) == 1 else ():
+        eval_config.use_only_weight(each.spec)
+    return labels, list(opened), ExampleFeatures(job, config, opened, labels)
+
+
+def _with_task(job: Job, config: Any, opened: Sequence[OpenedModel]) -> Job:
+    """Completes the labels and the metrics, by a first look at the rows and the predictions."""
+    labels, opened, examples = _labels_and_examples(job, config, opened)
+    is_named = any(labels.values()) or opened[0].spec.label_key
+    if not is_named or _uses_extractors(job, opened):
+        return job
+    planners, tasks = [ModelPlanner(each, config, labels, examples) for each in opened], []
+    for name, label in labels.items():
+        values, models = zip(*(each.first_look(name) for each in planners), strict=True)
+        tasks.append(task.task_of(label, values[0], models, job.eval_config))
+    return task.with_tasks(job, tasks)
+
+
+def _as_read(job: Job, scorer: Scorer, uses_extractors: bool) -> ExampleSource:
+    if uses_extractors:
+        return dataclasses.replace(job.examples, as_records=True)
+    wanted = [each for m in scorer.models for each in (m.source.columns, m.model.columns)]
+    if None in wanted:
+        return job.examples
+    return job.examples.narrowed(scorer.slicer.features.union(*filter(None, wanted)))
 
 
 def _is_plain(head: Head, candidate: PlannedModel) -> bool:
@@ -158,6 +202,7 @@ def _check_input_features(
         *(s for each in opened for s in each.preprocessors),
     ]
     inputs = {name for signature in called if signature for name in signature.input_specs}
+    inputs.update(each.name for m in opened if m.predictor for each in m.predictor().inputs)
     for name in sorted(job.options.input_features.keys() - inputs):
         known = "inputs of the signatures that are called here"
         raise unknown_name("An input in input_features", name, known, inputs)
@@ -203,10 +248,9 @@ def _scorer(
     for model, each in zip(models, planned, strict=True):
         with model.named_in_errors():
             model_checks.check_rows_are_independent(model, each.sample, job.options.max_batch_bytes)
-    names: set[str] | None = {
-        *examples.named,
-        *(n for m in models for n in m.model.required_features),
-    }
+    required = {name for model in models for name in model.model.required_features}
+    unparsed = set() if uses_extractors else examples.only_sliced_text - features
+    names: set[str] | None = examples.named - unparsed | required
     if keeps_extracts := any(each.wants_extracts for each in accumulators):
         examples.find_all()
         names = None
@@ -251,7 +295,10 @@ def _sizes(planned: Sequence[PlannedModel], scorer: Scorer) -> tuple[int, int]:
     """These only tune speed. Blocks and steps are cut by the bytes that they meet."""
     heads = [(head, each.sample) for each in planned for head in each.evaluated.heads]
     positions = max(1, *(math.prod(head.targets(sample).shape) for head, sample in heads))
-    row_bytes = max(1, sum(each.sample.nbytes // len(each.sample) for each in planned))
+    samples = (
+        m.source.read(p.sample.rows[:8]) for m, p in zip(scorer.models, planned, strict=True)
+    )
+    row_bytes = max(1, sum(each.nbytes // len(each) for each in samples))
     budget = scorer.max_batch_bytes
     limits = (model.source.rows_within(budget) for model in scorer.models)
     block_rows = min(budget // 4 // row_bytes, MOST_POSITIONS // positions, *limits)

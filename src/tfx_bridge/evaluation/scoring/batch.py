@@ -10,12 +10,13 @@ import numpy as np
 
 from tfx_bridge.evaluation.scoring.predictions.evidence import Evidence
 from tfx_bridge.evaluation.scoring.slicing import Slices
+from tfx_bridge.examples.rows import Rows
 from tfx_bridge.metrics.outcomes import Outcomes
 
 
 @dataclasses.dataclass(frozen=True)
 class ScoredBatch:
-    """Every head's outcomes on the same rows. The last four fields do not follow `take`.
+    """Every head's outcomes on the same rows. The last three fields do not follow `take`.
 
     Attributes:
         outcomes: By model name, then head name. A model's only head has the name "".
@@ -23,7 +24,7 @@ class ScoredBatch:
         row_extracts: TFMA's extracts of each row, if a TFMA metric asks for features.
         query_rows: 0, or the number of adjacent rows that make one query.
         evidence: By model name and head name.
-        origins: One number for each row's file and place, unless extractors have lost them.
+        rows: The rows as they were read.
     """
 
     outcomes: dict[str, dict[str, Outcomes]]
@@ -32,8 +33,7 @@ class ScoredBatch:
     query_rows: int = 0
     evidence: dict[tuple[str, str], Evidence] = dataclasses.field(default_factory=dict)
     slices: Slices = dataclasses.field(default_factory=dict)
-    records: Sequence[bytes] = ()
-    origins: Sequence[int] = ()
+    rows: Rows | None = None
 
     @property
     def num_rows(self) -> int:

@@ -14,7 +14,7 @@ from tfx_bridge.evaluation.models.last_layer.deferred import Deferred
 from tfx_bridge.evaluation.scoring.predictions import Prediction
 from tfx_bridge.evaluation.scoring.predictions.evidence import Evidence
 from tfx_bridge.evaluation.scoring.question import Question
-from tfx_bridge.evaluation.scoring.targets import Targets, read_targets
+from tfx_bridge.evaluation.scoring.targets import Targets, as_numerals, read_targets
 from tfx_bridge.evaluation.scoring.translation import Translation
 from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.labels.lists import densify
@@ -37,7 +37,8 @@ class Head:
         width: The numbers that the output has for a position, if that is declared.
         has_one_class: An identity label was taken for one-hot, so each row is checked.
         positive_class: The name of the class that a yes-or-no metric is about.
-        named_by: An output that names the columns of this one, and those names.
+        named_by: An output that names the columns of this one, or "" for the model, and the names.
+        has_numerals: The label's numbers are the names of classes, and not their ids.
         read_as: How its labels are read from a block, where that is otherwise.
         question: For the candidate, what makes both models' labels of those that it reads.
         translation, units: What puts its output in the terms of those labels.
@@ -53,6 +54,7 @@ class Head:
     has_one_class: bool = False
     positive_class: str | None = None
     named_by: tuple[str, tuple[bytes, ...]] | None = None
+    has_numerals: bool = False
     read_as: ResolvedLabelTransform | None = None
     question: Question | None = None
     translation: Translation | None = None
@@ -98,6 +100,8 @@ class Head:
             columns[key] = tf.zeros(len(block))
         else:
             columns[key] = block.aligned(key, block.computed_first)
+        if self.has_numerals:
+            columns[key] = as_numerals(columns[key])
         targets = read_targets(self.label_read(), columns, weight_key, self.vector_length)
         return dataclasses.replace(targets, most_weights=max(sizes, default=1))
 

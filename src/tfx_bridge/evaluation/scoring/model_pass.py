@@ -70,7 +70,7 @@ class ModelPass:
         size = sum(row_bytes(output, longest) for output in outputs.values())
         self.row_bytes = max(self.row_bytes, size, 1)
         for head, targets in zip(self.evaluated.heads, self._targets, strict=True):
-            if head.named_by:
+            if head.named_by and head.named_by[0]:
                 _check_names(*head.named_by, outputs)
             yield head.name, *head.outcomes(targets.rows(rows), outputs[head.output])
 

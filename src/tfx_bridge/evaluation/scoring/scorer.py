@@ -1,4 +1,4 @@
-"""Scores a block of records: every model once, in steps that fit the byte budget."""
+"""Scores a block of rows: every model once, in steps that fit the byte budget."""
 
 import collections
 import dataclasses
@@ -17,6 +17,7 @@ from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel, ModelPass
 from tfx_bridge.evaluation.scoring.predictions.streamed import ALL_SCORES
 from tfx_bridge.evaluation.scoring.slicing import Coded, Slicer, Slices
 from tfx_bridge.evaluation.scoring.targets import Targets
+from tfx_bridge.examples.rows import Rows
 from tfx_bridge.labels.arguments import MAX_DEPTH
 from tfx_bridge.labels.lists import densify
 
@@ -44,41 +45,38 @@ class Scorer:
         heads = (head for model in self.models for head in model.heads)
         return any(head.prediction.needs & ALL_SCORES for head in heads)
 
-    def score(
-        self, records: Sequence[bytes], origins: Sequence[int], extracted: Extracted | None = None
-    ) -> Iterator[ScoredBatch]:
+    def score(self, rows: Rows, extracted: Extracted | None = None) -> Iterator[ScoredBatch]:
         """Yields the whole block at once, or in pieces if it has many scores or positions."""
-        passes = self._passes(records, extracted)
+        passes = self._passes(rows, extracted)
         shapes = np.hstack([each.row_shapes for each in passes])
-        if shapes.size:
+        if (shapes != shapes[0]).any():
             # Padding would change what a model sees, so only rows of one shape share a call.
             _, groups = np.unique(shapes, axis=0, return_inverse=True)
             order = np.argsort(groups.ravel(), kind="stable")
             if (np.diff(order) != 1).any():
-                records, origins = ([each[row] for row in order] for each in (records, origins))
-                passes, shapes = self._passes(records, extracted), shapes[order]
-        ends = np.append(1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1)), len(records))
+                rows, shapes = rows[order], shapes[order]
+                passes = self._passes(rows, extracted)
+        ends = np.append(1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1)), len(rows))
         blocks = {each.evaluated.name: each.block for each in passes}
-        coded = {name: _slice_column(name, list(blocks.values())) for name in self.slicer.features}
+        coded = {name: Coded.of_feature(name, [*blocks.values()]) for name in self.slicer.features}
         features = {name: _query_column(name, passes[0].block) for name in self.features}
         extracts: Sequence[dict[str, Any]] = ()
         if self.keeps_extracts:
             extracts = extracted.rows if extracted else _row_extracts(blocks)
 
-        for rows, batch in self._in_steps(passes, ends, max(map(len, records))):
-            slices = self.slicer.slices(coded, range(rows.start, rows.stop))
+        for span, batch in self._in_steps(passes, ends, int(rows.sizes.max())):
+            slices = self.slicer.slices(coded, range(span.start, span.stop))
             yield dataclasses.replace(
                 batch,
-                features={name: column[rows] for name, column in features.items()},
-                row_extracts=extracts[rows],
-                slices=_with_extracted(slices, extracted.rows[rows]) if extracted else slices,
-                records=records[rows],
-                origins=origins[rows],
+                features={name: column[span] for name, column in features.items()},
+                row_extracts=extracts[span],
+                slices=_with_extracted(slices, extracted.rows[span]) if extracted else slices,
+                rows=rows[span],
             )
 
-    def _passes(self, records: Sequence[bytes], extracted: Extracted | None) -> list[ModelPass]:
+    def _passes(self, rows: Rows, extracted: Extracted | None) -> list[ModelPass]:
         sources = {id(model.source): model.source for model in self.models}
-        blocks = {key: source.read(records, extracted) for key, source in sources.items()}
+        blocks = {key: source.read(rows, extracted) for key, source in sources.items()}
         own = [blocks[id(model.source)] for model in self.models]
         return list(map(ModelPass, self.models, own, shared_targets(self.models, own)))
 
@@ -131,7 +129,7 @@ def _targets(head: Head, block: Block, read_theirs: Callable[[], Targets]) -> Ta
     if block.extracted and head.name in (name for _, name in block.extracted.weights):
         head = dataclasses.replace(head, weight_key=None)
     targets = head.targets(block)
-    if head.read_as is None:
+    if head.read_as is None and head.question is None:
         return targets
     targets = head.question.targets(targets, read_theirs) if head.question else targets
     if head.label.on_unknown == "error" and targets.skipped.any():
@@ -155,14 +153,6 @@ def _step(passes: Sequence[ModelPass], rows: slice) -> ScoredBatch:
     return batch
 
 
-def _slice_column(name: str, blocks: Sequence[Block]) -> Coded:
-    """The candidate's feature. Stock also puts a row where the baseline's transformed one says."""
-    others = [
-        each.computed[name] for each in blocks[1:] if each.follows_stock and name in each.computed
-    ]
-    return Coded.of_tensors([blocks[0].for_slices[name], *others])
-
-
 def _query_column(name: str, block: Block) -> np.ndarray:
     """An extractor may add the feature, or change it."""
     features, extracted = block.for_slices, block.extracted
@@ -180,7 +170,7 @@ def _query_column(name: str, block: Block) -> np.ndarray:
 def _row_extracts(by_model: Mapping[str, Block]) -> list[dict[str, Any]]:
     """Returns TFMA's extracts of each row, given each model's features, the candidate's first."""
     first = next(iter(by_model.values()))
-    records = first.records.numpy().tolist()
+    records = first.rows.serialized().numpy().tolist()
     stored = _row_dicts(first.stored, len(records))
     computed = {name: _row_dicts(each.computed, len(records)) for name, each in by_model.items()}
     rows = []

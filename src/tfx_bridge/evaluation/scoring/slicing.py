@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 
 from tfx_bridge.compat.slices import MISSING, is_value
 from tfx_bridge.errors import BridgeError
+from tfx_bridge.evaluation.blocks.block import Block
+from tfx_bridge.examples.table_rows import TableRows
 from tfx_bridge.labels.lists import densify
 
 # Each slice's key, and its rows in ascending order.
@@ -28,11 +31,16 @@ class Coded(NamedTuple):
         values = values.astype(int) if values.dtype == bool else values
         # Adding 0 makes -0.0 the same key as 0.0.
         own, found = pd.factorize(values + 0.0 if values.dtype.kind == "f" else values)
-        distinct = [*found.tolist(), MISSING]  # NaN has the code -1.
+        doubles = found.dtype == np.float64
+        return Coded._of_codes(own, _as_keys(found) if doubles else found.tolist(), counts)
+
+    @staticmethod
+    def _of_codes(own: np.ndarray, found: list[Any], counts: np.ndarray) -> "Coded":
+        distinct = [*found, MISSING]  # NaN has the code -1.
         if counts.max(initial=0) <= 1:
-            codes = np.full(len(counts), -1)
-            codes[counts == 1] = own
-            return Coded(codes % len(distinct), [(each,) for each in distinct])
+            codes = np.full(len(counts), len(found))
+            codes[slice(None) if counts.all() else counts == 1] = np.where(own < 0, len(found), own)
+            return Coded(codes, [(each,) for each in distinct])
         sets: dict[frozenset[int], int] = {}
         flat = iter(own.tolist())
         rows = (
@@ -42,11 +50,28 @@ class Coded(NamedTuple):
         return Coded(codes, [tuple(distinct[code] for code in each) for each in sets])
 
     @staticmethod
-    def of_tensors(features: Sequence[Any]) -> "Coded":
-        """A row has the values of all `features`."""
+    def of_feature(name: str, blocks: Sequence[Block]) -> "Coded":
+        """The candidate's feature. Stock also puts a row where the baseline's own one says."""
+        first = blocks[0]
+        if name not in first.for_slices and isinstance(first.rows, TableRows):
+            column = first.rows.column(name, "string")
+            codes, distinct = column.coded()
+            return Coded._of_codes(codes, distinct.tolist(), column.lengths)
+        others = [b.computed[name] for b in blocks[1:] if b.follows_stock and name in b.computed]
+        features = [first.for_slices[name], *others]
+        if len(features) == 1 and isinstance(features[0], tf.Tensor):
+            values = np.asarray(features[0]).reshape(len(first), -1)
+            return Coded.of_lists(values.ravel(), np.broadcast_to(values.shape[1], len(first)))
         dense = ([np.asarray(t).reshape(len(t), -1) for t in densify(each)] for each in features)
         values, present = map(np.hstack, zip(*dense, strict=True))
         return Coded.of_lists(values[present], present.sum(axis=1))
+
+
+def _as_keys(doubles: np.ndarray) -> list[float]:
+    """TFMA's keys hold integers and float32s. A large id may be a double, since some is missing."""
+    with np.errstate(over="ignore"):
+        pairs = zip(doubles.tolist(), doubles.astype(np.float32).tolist(), strict=True)
+    return [int(d) if d.is_integer() and 2**24 < abs(d) < 2**63 else f for d, f in pairs]
 
 
 def slice_features(spec: Any) -> list[str]:
@@ -58,7 +83,8 @@ def split_by(numbers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     # NumPy sorts integers of 16 bits in linear time.
     order = np.argsort(numbers.astype(np.min_scalar_type(numbers.max(initial=0))), kind="stable")
     starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
-    return zip(numbers[order[starts]].tolist(), np.split(order, starts)[1:], strict=True)
+    spans = itertools.pairwise([*starts.tolist(), len(order)])
+    return zip(numbers[order[starts]].tolist(), (order[a:b] for a, b in spans), strict=True)
 
 
 class Slicer:
@@ -77,7 +103,8 @@ class Slicer:
         for names, wanted in self._specs:
             own, joint = [columns[name] for name in names], np.zeros(len(rows), int)
             for codes, distinct in own:
-                joint = pd.factorize(joint * len(distinct) + codes[rows.start : rows.stop])[0]
+                joint = joint * len(distinct) + codes[rows.start : rows.stop]
+                joint = pd.factorize(joint)[0] if len(own) > 1 else joint
             for _, group in split_by(joint):
                 values = tuple(each.distinct[each.codes[rows.start + group[0]]] for each in own)
                 for key in _keys(dict(zip(names, values, strict=True)), wanted):

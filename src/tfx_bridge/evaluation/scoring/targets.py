@@ -169,6 +169,16 @@ def read_targets(
     return _weighted(targets, features[weight_key], weight_key) if weight_key else targets
 
 
+def as_numerals(feature: Any) -> Any:
+    """Returns a dense or sparse feature's numbers as text, so that -1 and 1.0 can name classes."""
+    is_dense = isinstance(feature, tf.Tensor)
+    values = np.asarray(feature if is_dense else feature.values)
+    distinct, codes = np.unique(values, return_inverse=True)
+    names = tf.constant([str(v).removesuffix(".0") for v in distinct.tolist()], tf.string)
+    text = tf.gather(names, codes.reshape(values.shape))
+    return text if is_dense else feature.with_values(text)
+
+
 def _weighted(targets: Targets, feature: Any, key: str) -> Targets:
     weights, present = densify(feature)
     weights, size = tf.cast(weights, tf.float64), math.prod(targets.shape)

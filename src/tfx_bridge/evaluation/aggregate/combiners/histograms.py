@@ -134,14 +134,16 @@ def split_at_each(
     bins: np.ndarray, positive: np.ndarray, negative: np.ndarray, count: int
 ) -> tuple[np.ndarray, ...]:
     """Returns tp, tn, fp and fn for a cut just before each of `count` bins."""
-    sums = np.stack([np.bincount(bins, each, count) for each in (positive, negative)]).astype(float)
-    tp, fp = np.cumsum(sums[:, ::-1], axis=1)[:, ::-1]
-    fn, tn = np.pad(np.cumsum(sums[:, :-1], axis=1), [(0, 0), (1, 0)])
+    sums = np.zeros((2, 1 + count))
+    sums[:, 1:] = np.bincount(bins, positive, count), np.bincount(bins, negative, count)
+    tp, fp = sums[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    fn, tn = sums[:, :-1].cumsum(axis=1)
     return tp, tn, fp, fn
 
 
 def check_shares(label: np.ndarray) -> None:
-    if (outside := label[~((label >= -_EPSILON) & (label <= 1 + _EPSILON))]).size:
+    if not (label.min(initial=0) >= -_EPSILON and label.max(initial=0) <= 1 + _EPSILON):
+        outside = label[~((label >= -_EPSILON) & (label <= 1 + _EPSILON))]
         raise BridgeError(
             f"One label is {outside[0]:g}, outside 0 to 1. Code a binary label as 0 and 1."
         )

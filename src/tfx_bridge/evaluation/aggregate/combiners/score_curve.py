@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tfx_bridge.compat import combiners as compat
 from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, Results
@@ -15,60 +16,86 @@ from tfx_bridge.evaluation.aggregate.combiners.histograms import check_shares, s
 from tfx_bridge.evaluation.aggregate.examples import Examples
 from tfx_bridge.evaluation.aggregate.groups import FOLDS, Groups
 from tfx_bridge.evaluation.aggregate.pairing import Pairing
-from tfx_bridge.metrics.sparse_sums import SparseSums
 
 _MOST_KEYS = 2**15
-_KEY_BITS = 56
+_KEY_BITS, _FOLD_BITS = 56, (FOLDS - 1).bit_length()
+_FOLD_MASK = (1 << _FOLD_BITS) - 1
+# So many scores, or batches of them, may always wait, since sorting a few costs as much.
+_WAITING_SCORES, _WAITING_BATCHES = 1024, 16
 
 
 class _Counts(NamedTuple):
-    """The weights of positives and negatives, by key and fold."""
+    """The weights of positives and of negatives. A key's last bits are its fold."""
 
     dropped_bits: int
-    sums: SparseSums
+    keys: np.ndarray
+    positive: np.ndarray
+    negative: np.ndarray
 
-    def without(self, bits: int) -> "_Counts":
-        if bits <= self.dropped_bits:
-            return self
-        sums = self.sums.compact()
-        keys, folds = np.divmod(sums.keys, FOLDS)
-        keys = (keys >> (bits - self.dropped_bits)) * FOLDS + folds
-        return _Counts(bits, SparseSums(keys, sums.values).compact())
+    def keys_without(self, bits: int) -> np.ndarray:
+        if not (more := bits - self.dropped_bits):
+            return self.keys
+        return (self.keys >> more) & ~_FOLD_MASK | self.keys & _FOLD_MASK
 
-    def bounded(self) -> "_Counts":
-        """Two neighbours become one key once all the bits in which they differ are dropped."""
-        if self.sums.pending or len(self.sums.keys) <= _MOST_KEYS:
-            return self
-        keys = self.sums.keys // FOLDS
-        differing = np.partition(keys[1:] ^ keys[:-1], -_MOST_KEYS)[-_MOST_KEYS]
-        return self.without(self.dropped_bits + int(differing).bit_length())
+
+# Some counts, of which only the first may have been through `_compact`.
+_State = list[_Counts]
+
+
+def _compact(state: _State) -> _Counts:
+    """Returns ascending, distinct keys, and few enough of them."""
+    bits = max(each.dropped_bits for each in state)
+    keys = np.concatenate([each.keys_without(bits) for each in state])
+    if bits:
+        # Most keys now repeat, and hashing them is faster than sorting.
+        slots, keys = pd.factorize(keys)
+    else:
+        keys, slots = np.unique(keys, return_inverse=True)
+    order, weights = np.argsort(keys, kind="stable"), list(zip(*state, strict=True))[2:]
+    counts = _Counts(
+        bits, keys[order], *(np.bincount(slots, np.concatenate(w))[order] for w in weights)
+    )
+    if len(keys) <= _MOST_KEYS:
+        return counts
+    # Two neighbours become one key once all the bits in which they differ are dropped.
+    differing = (counts.keys[1:] ^ counts.keys[:-1]) >> _FOLD_BITS
+    bits += int(np.partition(differing, -_MOST_KEYS)[-_MOST_KEYS]).bit_length()
+    if bits == counts.dropped_bits:
+        return counts
+    return _compact([counts._replace(dropped_bits=bits, keys=counts.keys_without(bits))])
 
 
 class ScoreCurve(Accumulator):
     def __init__(self, key: Any, pairing: Pairing) -> None:
         self._key, self._pairing = key, pairing
 
-    def add(self, batch: Examples, groups: Groups) -> list[_Counts]:
+    def add(self, batch: Examples, groups: Groups) -> list[_State]:
         label, score, weight = self._pairing.flat(batch)
         check_shares(label)
-        keys = _ordered_keys(score.ravel()) * FOLDS
-        terms = np.stack([(weight * label).ravel(), (weight * (1 - label)).ravel()], axis=1)
+        groups = groups.spread(np.broadcast_to(score.shape[1], len(score)))
+        keys = (_ordered_keys(score.ravel()) << _FOLD_BITS)[groups.members]
+        keys |= groups.cells % groups.folds if groups.folds > 1 else 0
+        positive, negative = ((weight * s).ravel()[groups.members] for s in (label, 1 - label))
+        # Copies, so that a slice that waits does not keep the whole batch alive.
         return [
-            _Counts(0, SparseSums(keys[members] + folds, terms[members]).compact()).bounded()
-            for members, folds in groups.spread(np.full(len(score), score.shape[1])).by_slice()
+            [_Counts(0, keys[span].copy(), positive[span].copy(), negative[span].copy())]
+            for span in groups.spans()
         ]
 
-    def merge(self, first: _Counts, second: _Counts) -> _Counts:
-        bits = max(first.dropped_bits, second.dropped_bits)
-        return _Counts(bits, first.without(bits).sums + second.without(bits).sums).bounded()
+    def merge(self, first: _State, second: _State) -> _State:
+        state = first + second
+        waiting = sum(len(each.keys) for each in state[1:])
+        if waiting > max(2 * len(state[0].keys), _WAITING_SCORES) or len(state) > _WAITING_BATCHES:
+            return [_compact(state)]
+        return state
 
-    def results(self, state: _Counts, leave_out: Sequence[int]) -> list[Results]:
-        sums = state._replace(sums=state.sums.compact()).bounded().sums
-        keys, folds = np.divmod(sums.keys, FOLDS)
-        bins = np.cumsum(np.diff(keys, prepend=keys[:1]) > 0)
+    def results(self, state: _State, leave_out: Sequence[int]) -> list[Results]:
+        _, keys, *weights = _compact(state)
+        bins, folds = np.zeros(len(keys), int), keys & _FOLD_MASK
+        np.cumsum((keys[1:] ^ keys[:-1]) > _FOLD_MASK, out=bins[1:])
         cuts, results = range(bins.max(initial=0) + 2), []
         for fold in (None, *leave_out):
-            positive, negative = sums.values.T * (folds != fold)
+            positive, negative = weights if fold is None else (w * (folds != fold) for w in weights)
             counts = split_at_each(bins, positive, negative, len(cuts))
             results.append({self._key: compat.Matrices(cuts, *counts)})
         return results

@@ -5,6 +5,7 @@ A column's *readings* are the value of each cell under each decimal mark, or NaN
 """
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -49,9 +50,11 @@ def numeric_columns(
         refuse_words: Whether a few words among many numbers are an error, and not only a note.
     """
     columns, units = {}, {}
-    for name, cells in table.cells.items():
-        cells = without_missing(cells)
-        if (plain := _plain_readings(cells)) is not None:
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # pyarrow releases the GIL.
+        present = list(pool.map(without_missing, (cells for _, cells in table.cells.items())))
+        in_bulk = pool.map(_plain_readings, present)
+    for name, cells, plain in zip(table.cells, present, in_bulk, strict=True):
+        if plain is not None:
             columns[name] = plain
         elif contains(cells, _SURELY_TEXT).sum() < len(cells) / 2:
             distinct, unit = _readings(cells.drop_duplicates())
@@ -79,7 +82,7 @@ def numeric_columns(
 def without_missing(cells: pd.Series) -> pd.Series:
     text = pa.array(cells)
     # The pattern is slow, and only short cells and spreadsheet errors can match it.
-    may_be = pc.or_(pc.less(pc.utf8_length(text), 5), pc.starts_with(text, "#"))
+    may_be = pc.or_(pc.less(pc.binary_length(text), 5), pc.starts_with(text, "#"))
     is_missing = np.array(pc.and_not(may_be, pc.ascii_is_decimal(text)), dtype=bool)
     is_missing[is_missing] = contains(cells[is_missing], f"^{MISSING}$")
     return cells[~is_missing] if is_missing.any() else cells
@@ -105,7 +108,7 @@ def _plain_readings(cells: pd.Series) -> pd.DataFrame | None:
     text, readings = pa.array(cells), {}
     if pc.all(pc.ascii_is_decimal(text)).as_py():
         values = np.asarray(text.cast(pa.float64()))
-        return pd.DataFrame(dict.fromkeys(MARKS, values), cells.index)
+        return pd.DataFrame(dict.fromkeys(MARKS, values), cells.index, copy=False)
     for mark, (decimal, thousands) in MARKS.items():
         pattern = f"^-?(?:{_unsigned(decimal, thousands)}|inf)$"
         fits = contains(cells.iloc[:100], pattern)  # Enough to rule out most columns and marks.
@@ -114,7 +117,7 @@ def _plain_readings(cells: pd.Series) -> pd.DataFrame | None:
         digits = digits if decimal == "." else pc.replace_substring(digits, decimal, ".")
         readings[mark] = np.full(len(cells), np.nan)
         readings[mark][: len(digits)] = np.asarray(digits.cast(pa.float64()))
-    frame = pd.DataFrame(readings, cells.index)
+    frame = pd.DataFrame(readings, cells.index, copy=False)
     return frame if frame.iloc[-1].notna().any() else None
 
 

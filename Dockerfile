@@ -32,7 +32,7 @@ RUN apt-get update \
     && python3 -m venv /opt/venv \
     && pip install --no-cache-dir uv==0.13.15 \
     && uv pip install --no-cache --compile-bytecode --python /opt/venv/bin/python \
-        --constraint /tmp/source/constraints/tfx-1.21.txt "/tmp/source[tfx,kfp]" \
+        --constraint /tmp/source/constraints/tfx-1.21.txt "/tmp/source[tfx,kfp,onnx]" \
     && pip uninstall --yes uv \
     && apt-get purge --yes --auto-remove g++ python3-dev \
     && rm -rf /var/lib/apt/lists/* /tmp/source \

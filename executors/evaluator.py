@@ -11,7 +11,7 @@ from tfx_bridge.compat.components import Artifacts
 from tfx_bridge.evaluation import blessing, component_job, stock
 from tfx_bridge.evaluation.job import Unsupported
 from tfx_bridge.evaluation.options import Options
-from tfx_bridge.evaluation.run import evaluate
+from tfx_bridge.evaluation.run import evaluate, imports_frozen
 from tfx_bridge.executors.beam import BeamExecutor
 from tfx_bridge.report.evaluation import announce
 from tfx_bridge.storage import layout
@@ -32,14 +32,14 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
         try:
             for artifact in blessings:
                 blessing.withdraw(artifact)
-            with layout.new_evaluation(evaluation_uri):
+            with layout.new_evaluation(evaluation_uri), imports_frozen():
                 inputs, notes = _with_current_baseline(input_dict)
                 with storage.explaining_failure(examples, by_beam=True):
                     verdict = self._evaluate(inputs, output_dict, exec_properties)
                 if notes:
                     details = DETAILS.read(evaluation_uri)
                     DETAILS.write(evaluation_uri, {**details, "notes": notes + details["notes"]})
-                reason = announce(evaluation_uri)
+                reason = announce(evaluation_uri).reason
                 if verdict is not None:
                     blessing.record(blessings[0], verdict, inputs, exec_properties)
                 for artifact in filter(blessing.has_verdict, blessings):

@@ -17,7 +17,9 @@ def read_class_names(path: Path, depth: int | None) -> list[str]:
     """Returns a distinct name for each id, up to `depth` if a model has more ids than names."""
     text, _ = decode(path)
     by_id = _from_json(text, path) if path.suffix.lower() == ".json" else _from_lines(text)
-    if not by_id or min(by_id) < 0 or max(by_id) >= MAX_DEPTH:
+    if not by_id:
+        raise BridgeError(f"{path} names no class. Give it one name a line, in the order of ids.")
+    if min(by_id) < 0 or max(by_id) >= MAX_DEPTH:
         raise BridgeError(f"{path} must name classes with ids from 0 to under {MAX_DEPTH:,}.")
     names: dict[str, None] = {}
     for index in range(max(max(by_id) + 1, depth or 0)):

@@ -224,7 +224,8 @@ def evaluate(folder, eval_config, label=None, *, executor=Executor, properties=N
         "blessing": [artifact(TYPES.ModelBlessing, root / "blessing")],
     }
     inputs, properties = arguments_of(eval_config, label, properties, inputs)
-    arguments = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
+    # One worker would not shuffle, and so never pickle or merge a state.
+    arguments = ["--runner=FnApiRunner", "--direct_num_workers=2", "--sdk_container_image=unused"]
     result = Result(str(root / "evaluation"), outputs["blessing"][0])
     try:
         executor(executor.Context(beam_pipeline_args=arguments)).Do(inputs, outputs, properties)

@@ -55,7 +55,7 @@ def test_the_readme_and_the_recipe(tmp_path, monkeypatch):
     page = {"example_gen": ExampleGen, "transform": transform}
     wiring, reading = python_blocks("docs/recipes/transformed-labels-in-the-evaluator.md")
     exec(wiring.partition("evaluator = ")[0], page)
-    exec(python_blocks("README.md")[0], page)
+    exec(python_blocks("README.md")[1], page)
     with_bundle = page["evaluator"]
     exec(wiring, page)
     with_graph = page["evaluator"].with_id("WithGraph")

@@ -98,6 +98,19 @@ def histogram_to_matrices(derived: Any) -> HistogramToMatrices | None:
     )
 
 
+def mean_of_totals(derived: Any) -> tuple[Any, str] | None:
+    """Recognizes the mean label or prediction. Returns the key of its totals, and its own total."""
+    totals = {
+        "_mean_label.<locals>.result": "total_weighted_labels",
+        "_mean_prediction.<locals>.result": "total_weighted_predictions",
+    }
+    if not (total := totals.get(getattr(derived.result, "__qualname__", ""))):
+        return None
+    return inspect.getclosurevars(derived.result).nonlocals[
+        "weighted_labels_predictions_key"
+    ], total
+
+
 def function_of_mean(metric: Any) -> functools.partial:
     """Returns the function of each example that a Keras 2 `MeanMetricWrapper` averages."""
     return functools.partial(metric._fn, **metric._fn_kwargs)

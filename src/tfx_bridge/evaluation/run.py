@@ -20,13 +20,13 @@ from tfx_bridge.evaluation.output.on_beam import run_on_beam
 from tfx_bridge.evaluation.output.stages import Stages, run_here
 from tfx_bridge.evaluation.plan import eval_config
 from tfx_bridge.evaluation.plan.plan import make_plan
-from tfx_bridge.examples.read_ahead import read_ahead
 from tfx_bridge.storage.formats import DETAILS
 
 _LOG = logging.getLogger("tfx_bridge.evaluation")
 _LABEL_ARGUMENT = re.compile(
     r"\b(LabelTransform|ignore_id|from_logits=[TF]|encoding=|on_unknown|class_names|prediction=)"
 )
+_SAYS_HOW = re.compile(r"label_transform=|LabelTransform\(")
 
 
 def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline] | None = None) -> bool | None:
@@ -34,12 +34,12 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline] | None = None)
 
     With no `make_pipeline`, it runs without Beam, unless TFMA's extractors need that.
     """
-    with _explaining_inference(job), _with_imports_frozen():
+    with _explaining_inference(job):
         plan = make_plan(job)
         stages = Stages.of(plan)
         stages.output.start()
         if make_pipeline is None and not plan.uses_extractors:
-            run_here(stages, read_ahead(plan.examples.blocks(plan.block_rows, plan.block_bytes)))
+            run_here(stages, plan.examples.blocks(plan.block_rows, plan.block_bytes))
         else:
             with unwrapped(), (make_pipeline or pipeline_of)() as pipeline:
                 run_on_beam(pipeline, stages, plan)
@@ -70,7 +70,7 @@ def _program_has_frozen() -> bool:
 
 
 @contextlib.contextmanager
-def _with_imports_frozen() -> Iterator[None]:
+def imports_frozen() -> Iterator[None]:
     """TensorFlow and TFX hold millions of objects, and a full collection of garbage visits all."""
     if _program_has_frozen():
         yield
@@ -89,7 +89,7 @@ def _explaining_inference(job: Job) -> Iterator[None]:
         yield
     except BridgeError as error:
         message = str(error)
-        is_clear = job.labels or isinstance(error, Unsupported) or "label_transform=" in message
+        is_clear = job.labels or isinstance(error, Unsupported) or _SAYS_HOW.search(message)
         if is_clear or not _LABEL_ARGUMENT.search(message):
             raise
         argument = "label" if job.finds_task else "label_transform"

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ from tfx_bridge.examples.in_memory import InMemory
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.storage import layout
 
-_TEXT_TABLES = (".csv", ".tsv", ".tab", ".txt")
+# Spreadsheets and archives are among them, since `read_table` says what to do with those.
+_TABLE_NAME = re.compile(r"\.((csv|tsv|tab|txt)(\.gz|\.zip)?|xlsx?)$", re.IGNORECASE)
+_TEXT_START = re.compile(rb"(?!PAR1)(\xef\xbb\xbf)?[\t\n\r -~]{12}")
 _IN_MEMORY = "<table>"
 
 
@@ -37,7 +40,9 @@ def examples_of(data: Any, **reading: Any) -> tuple[ExampleSource, list[str]]:
             f"files, not this {type(data).__name__}."
         )
     files, notes = _find_files(paths)
-    texts = [path for path in files if path.lower().endswith(_TEXT_TABLES)]
+    texts = [path for path in files if _TABLE_NAME.search(path)]
+    if not texts and _TEXT_START.match(storage.read(files[0], 16)):
+        texts = files
     if not texts:
         return ExampleSource.of(files), notes
     for path in (path for path in files if path not in texts or storage.is_remote(path)):

@@ -18,7 +18,8 @@ from tfx_bridge.bundle import Bundle
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation import run, sources
-from tfx_bridge.evaluation.job import Job
+from tfx_bridge.evaluation.graphs.transform_graph import TransformGraph
+from tfx_bridge.evaluation.job import Job, ModelFiles
 from tfx_bridge.evaluation.options import PROPERTY_TYPES, Options, as_one_name
 from tfx_bridge.examples.in_memory import InMemory
 from tfx_bridge.labels import LabelTransform, as_label_transforms
@@ -54,7 +55,8 @@ def evaluate(
     Args:
         data: A pandas frame, an Arrow table, or CSV, Parquet or TFRecord files, folders of them
             or patterns.
-        label: A column, whose task is then inferred, or a `LabelTransform`.
+        label: A column, whose task is then inferred, or a `LabelTransform`. A model's record
+            describes the column that it was trained on.
         model, baseline_model: A SavedModel, a Model artifact, an .onnx file, an estimator with
             `predict_proba` or `predict`, or a function from a frame to an array.
         prediction, baseline_prediction: In place of a model, the column of its predictions, or a
@@ -72,16 +74,16 @@ def evaluate(
         options: The Evaluator's, as `Options` describes them.
     """
     output = tempfile.mkdtemp(prefix="tfx-bridge-") if output is None else os.fspath(output)
-    with layout.new_evaluation(output):
+    with layout.new_evaluation(output), run.imports_frozen():
         checked = _options(options)
         if (model is None) == (prediction is None):
             raise BridgeError("Give either model=, or prediction= for a column of its predictions.")
+        if any(hasattr(each, "shape") for each in (prediction, baseline_prediction)):
+            raise BridgeError("A prediction must be a column's name. Add its values to the data.")
         if baseline_model is not None and baseline_prediction is not None:
             raise BridgeError("Give baseline_model= or baseline_prediction=, and not both.")
-        key = str(label) if isinstance(label, str | int) else None
-        labels = () if key else as_label_transforms(label)  # type: ignore[arg-type]
-        if not (key or labels or eval_config):
-            raise BridgeError("Give a label, or an eval_config that has a label_key.")
+        candidate = sources.model_of(model)
+        key, labels = _labels_of(label, candidate, has_config=bool(eval_config))
         config = _with_slices(parse_config(eval_config, "eval_config"), slices)
         has_baseline = baseline_model is not None or baseline_prediction is not None
         stored = [prediction, baseline_prediction][: 1 + has_baseline]
@@ -89,13 +91,17 @@ def evaluate(
         if bundle is not None and not isinstance(bundle, Bundle):
             bundle = Bundle.load(bundle)
         graph = transform_graph or (bundle and bundle.transform_graph_uri)
-        examples, notes = sources.examples_of(data, label=key, encoding=encoding, decimal=decimal)
+        # With a graph, the label need not be a column.
+        column = None if graph or (candidate and candidate.labels) else key
+        examples, notes = sources.examples_of(
+            data, label=column, encoding=encoding, decimal=decimal
+        )
         job = Job(
             eval_config=config,
             labels=labels,
             splits={"examples": examples},
             output_uri=output,
-            model=sources.model_of(model),
+            model=candidate,
             baseline=sources.model_of(baseline_model),
             has_stored_baseline=baseline_prediction is not None,
             finds_task=True,
@@ -108,8 +114,7 @@ def evaluate(
             notes=notes,
         )
         run.evaluate(job, functools.partial(run.pipeline_of, beam_args) if beam_args else None)
-        announce(output)
-    return Evaluation.load(output)
+        return announce(output)
 
 
 def evaluate_saved_model(
@@ -136,6 +141,27 @@ def parse_config(given: Any, source: str) -> Any:
     except parser.ParseError as error:
         problem = str(error).partition("\n")[0]
         raise BridgeError(f"{source} is not an EvalConfig: {problem}") from None
+
+
+def _labels_of(
+    label: Any, model: ModelFiles | None, *, has_config: bool
+) -> tuple[str | None, Sequence[LabelTransform]]:
+    """Returns a column whose meaning is to be inferred, or the labels that are known."""
+    recorded = model.labels if model else ()
+    if label is None and not (has_config or recorded):
+        raise BridgeError("Give a label, or an eval_config that has a label_key.")
+    if hasattr(label, "shape") and not isinstance(label, LabelTransform):
+        raise BridgeError(
+            "label must be a column's name, and not its values. Add them to the data."
+        )
+    if not isinstance(label, str | int):
+        return None, as_label_transforms(label) or (() if has_config else recorded)
+    if model and model.transform_graph_uri and len(recorded) == 1 and recorded[0].key != label:
+        # People name their own column, and Transform may have given the label another name.
+        trace = TransformGraph(model.transform_graph_uri).traces.get(recorded[0].key)
+        if trace and trace.inputs == {label}:
+            return None, recorded
+    return str(label), ()
 
 
 def _options(given: Mapping[str, Any]) -> Options:

@@ -15,6 +15,8 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.examples.hashing import hashes
 
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+# What Arrow spells out of a whole day, or of a whole second.
+_ZERO_TIME = r" 00:00:00(\.0+)?$|\.0{3,}$"
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -35,6 +37,10 @@ def flat_columns(table: pa.Table) -> Iterator[tuple[str, pa.ChunkedArray]]:
         table = table.flatten()
     columns = zip(table.column_names, table.columns, strict=True)
     return ((name, column) for name, column in columns if dtype_of(column.type))
+
+
+def is_time(kind: pa.DataType) -> bool:
+    return bool(types.is_date(kind) or types.is_timestamp(kind) or types.is_time(kind))
 
 
 def is_scalar(kind: pa.DataType) -> bool:
@@ -58,7 +64,9 @@ class Column:
 
     @property
     def values(self) -> pa.Array:
-        return self._flat[0]
+        if (values := self._flat[0]).null_count:
+            raise self._unfit("a list holds a null")
+        return values
 
     @functools.cached_property
     def _flat(self) -> tuple[pa.Array, np.ndarray]:
@@ -70,19 +78,26 @@ class Column:
         ends = np.arange(len(array) + 1)
         while _is_list(array.type):
             ends, array = _offsets(_list_lengths(array))[ends], array.flatten()
-        if array.null_count:
-            raise self._unfit("a list holds a null")
         return array, np.diff(ends)
 
     def sizes(self) -> np.ndarray | int:
         """Returns the bytes of each row."""
         if self.dtype != "string":
             return 8 if is_scalar(self.array.type) else 8 * self.lengths
-        values = self.values
-        if is_coded := types.is_dictionary(values.type):
-            values = values.dictionary
-        sizes = np.asarray(compute.binary_length(values).fill_null(0)) + 4
-        return self._by_row(sizes[np.asarray(self.values.indices)] if is_coded else sizes)
+        values = self._flat[0]
+        if types.is_dictionary(values.type):
+            sizes = compute.binary_length(values.dictionary).take(values.indices)
+        else:
+            sizes = compute.binary_length(values)
+        return self._by_row(np.asarray(sizes.fill_null(0)) + 4)
+
+    def problem(self) -> BridgeError | None:
+        """Returns why these rows cannot be a feature, if they cannot."""
+        try:
+            self.values if self.dtype == "string" else self._numbers()
+        except BridgeError as error:
+            return error
+        return None
 
     def digests(self) -> np.ndarray:
         """Returns a uint64 for each row. Only the values count, and not how they are stored."""
@@ -96,10 +111,8 @@ class Column:
         return self._by_row(digests)
 
     def coded(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns a code for each value, and the bytes that each code stands for."""
+        """Returns a code for each value, and the bytes or the spelling that each stands for."""
         values = self.values
-        if types.is_boolean(values.type):
-            values = values.cast(pa.int8())
         values = values if types.is_dictionary(values.type) else values.dictionary_encode()
         codes, distinct = np.asarray(values.indices), values.dictionary
         if len(distinct) > len(codes):
@@ -107,7 +120,7 @@ class Column:
             used, codes = np.unique(codes, return_inverse=True)
             distinct = distinct.take(used)
         if self.dtype != "string":
-            distinct = distinct.cast(pa.large_string())
+            distinct = compute.replace_substring_regex(distinct.cast(pa.string()), _ZERO_TIME, "")
         return codes, distinct.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
 
     def numbers(self, dtype: str) -> np.ndarray:
@@ -160,7 +173,7 @@ class Column:
             codes, distinct = self._as_text()
             values = pa.array(distinct, pa.large_binary()).take(codes)
         else:
-            values = pa.array(narrowed(self.numbers(dtype), f"Column {self.name!r}"))
+            values = pa.array(as_float32(self.numbers(dtype), f"Column {self.name!r}"))
         is_null = np.append(np.asarray(array.is_null()), False)
         return pa.LargeListArray.from_arrays(pa.array(_offsets(lengths), mask=is_null), values)
 
@@ -203,7 +216,7 @@ class Column:
         return BridgeError(f"Column {self.name!r} cannot be a feature: {problem}. Mend the column.")
 
 
-def narrowed(numbers: np.ndarray, what: str) -> np.ndarray:
+def as_float32(numbers: np.ndarray, what: str) -> np.ndarray:
     """Rounds doubles to the float32 that an Example or a graph takes, unless one is too large."""
     if numbers.dtype != np.float64:
         return numbers

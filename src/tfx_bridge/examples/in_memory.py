@@ -1,6 +1,7 @@
 """Data frames and Arrow tables as a format of examples."""
 
 import collections
+import contextlib
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.examples.columns import flat_columns
+from tfx_bridge.examples.columns import dtype_of, flat_columns
 from tfx_bridge.examples.table_rows import TableRows
 from tfx_bridge.examples.tables import Declared, Part, TableFormat, declared, holding
 
@@ -59,8 +60,9 @@ def _as_table(frame: pd.DataFrame) -> pa.Table:
 
 
 def _as_array(column: pd.Series) -> pa.Array:
-    """NaN is a missing value, as pandas has it. Cells of several kinds are taken as text."""
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError):
-        return pa.array(column.astype(str).where(column.notna(), None), from_pandas=True)
+    """NaN is a missing value. Cells of several kinds, ranges and periods are taken as text."""
+    with contextlib.suppress(pa.ArrowException, TypeError, OverflowError):
+        array = pa.array(column, from_pandas=True)
+        if dtype_of(array.type) or pa.types.is_nested(array.type):
+            return array
+    return pa.array(column.astype(str).where(column.notna(), None), pa.string(), from_pandas=True)

@@ -10,7 +10,6 @@ from apache_beam.options.pipeline_options import DirectOptions
 from apache_beam.transforms.window import GlobalWindows
 
 from tfx_bridge.examples.example_format import ExampleFormat
-from tfx_bridge.examples.read_ahead import read_ahead
 from tfx_bridge.examples.rows import BlockCutter, Rows
 from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
 from tfx_bridge.examples.tables import BATCH_ROWS
@@ -47,7 +46,7 @@ def read_blocks(
     if is_alone(pipeline):
         # A shuffle would hold every record in memory, to no gain.
         start = pipeline | "Start" >> beam.Impulse()
-        return start | "Read" >> beam.FlatMap(lambda _: read_ahead(source.blocks(rows, max_bytes)))
+        return start | "Read" >> beam.FlatMap(lambda _: source.blocks(rows, max_bytes))
     shares = pipeline | "ListShares" >> beam.Create(list(source.shares()))
     size = rows if source.table else min(_SHUFFLED_RECORDS, rows)
     read_rows = min(size * _CONTENT_KEYS, BATCH_ROWS) if by_content else size

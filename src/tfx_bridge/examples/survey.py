@@ -9,8 +9,10 @@ import collections
 import dataclasses
 from collections.abc import Callable, Collection
 
+from tfx_bridge.errors import BridgeError
 from tfx_bridge.examples.rows import Lengths, Rows
 from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
+from tfx_bridge.examples.table_rows import TableRows
 from tfx_bridge.examples.tables import BATCH_ROWS, Declared, TableFormat
 
 _SAMPLE_ROWS = 1000
@@ -26,6 +28,7 @@ class StoredFeature:
     is_in_every_row: bool = False
     is_in_steps: bool = False
     is_a_column: bool = False
+    is_time: bool = False
 
     @property
     def dtype(self) -> str:
@@ -46,7 +49,11 @@ class Survey:
         self._source = source
         self.features: dict[str, StoredFeature] = {}
         self.sample: Rows = next(source.blocks(_SAMPLE_ROWS, 2 * BLOCK_BYTES))
-        if source.table:
+        # A column that cannot be a feature is no fault until it is asked for.
+        self._unfit: dict[str, BridgeError] = {}
+        if source.table and isinstance(self.sample, TableRows):
+            columns = self.sample.columns.items()
+            self._unfit = {name: error for name, each in columns if (error := each.problem())}
             self._take_declared(source.table)
         else:
             self._read(None, lambda found: True)
@@ -57,6 +64,8 @@ class Survey:
 
     def find(self, names: Collection[str]) -> None:
         """Reads on until each of `names` has been seen, or there are no more rows."""
+        for name in sorted(self._unfit.keys() & set(names)):
+            raise self._unfit[name]
         if (missing := set(names) - self.features.keys()) and not self._source.table:
             self._read(missing, lambda found: found.keys() >= missing)
 
@@ -76,13 +85,17 @@ class Survey:
         files = [path for path in self._source.files if table.parts(path)]
         for name, column in (item for path in files for item in table.columns(path).items()):
             by_name[name].append(column)
-        for name, columns in by_name.items():
+        for name, columns in (item for item in by_name.items() if item[0] not in self._unfit):
             dtypes = frozenset(each.dtype for each in columns)
             has_one = sum(each.has_one_value for each in columns) == len(files)
             # pandas turns integers into floats in a file where one is missing.
             dtypes = dtypes - {"int64"} if dtypes == _NUMBERS else dtypes
             self.features[name] = StoredFeature(
-                dtypes, 1 if has_one else None, has_one, is_a_column=True
+                dtypes,
+                1 if has_one else None,
+                has_one,
+                is_a_column=True,
+                is_time=all(c.is_time for c in columns),
             )
 
     def _read(self, names: Collection[str] | None, is_enough: Callable[[_Found], bool]) -> None:
@@ -111,4 +124,5 @@ class Survey:
                 is_whole and rows_by_length.total() - rows_by_length[0] == rows,
                 is_in_steps,
                 is_table,
+                is_table and self.features[name].is_time,
             )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfx_bridge.errors import BridgeError
-from tfx_bridge.examples.columns import Column, flat_columns
+from tfx_bridge.examples.columns import Column, flat_columns, is_time
 from tfx_bridge.examples.example_format import FeatureValues, TypedName
 from tfx_bridge.examples.hashing import hashes
 from tfx_bridge.examples.rows import Lengths, Rows
@@ -119,17 +119,19 @@ class TableRows(Rows):
         return found
 
     def row(self, index: int) -> dict[str, FeatureValues]:
-        """Returns the features that one row has. A double's type is "float64"."""
+        """Returns the features that one row has, to show. A double's type is "float64"."""
         found = {}
         for name, column in self[index : index + 1].columns.items():
-            if column.dtype == "string":
+            if column.array.null_count:
+                continue
+            if column.problem():
+                found[name] = FeatureValues("string", [str(column.array[0]).encode()])
+            elif column.dtype == "string" or is_time(column.array.type):
                 codes, distinct = column.coded()
-                values = distinct[codes]
+                found[name] = FeatureValues("string", distinct[codes].tolist())
             else:
-                values = column.numbers(column.dtype)
-            dtype = "string" if column.dtype == "string" else values.dtype.name
-            if not column.array.null_count:
-                found[name] = FeatureValues(dtype, values.tolist())
+                numbers = column.numbers(column.dtype)
+                found[name] = FeatureValues(numbers.dtype.name, numbers.tolist())
         return found
 
     def column(self, name: str, dtype: str) -> Column:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from tfx_bridge.examples.columns import dtype_of, flat_columns, is_scalar
+from tfx_bridge.examples.columns import dtype_of, flat_columns, is_scalar, is_time
 from tfx_bridge.examples.table_rows import TableRows
 from tfx_bridge.examples.tf_example import TFExample
 
@@ -29,6 +29,7 @@ class Declared(NamedTuple):
 
     dtype: str
     has_one_value: bool
+    is_time: bool = False
 
 
 class TableFormat(TFExample):
@@ -82,7 +83,11 @@ class TableFormat(TFExample):
 
 def declared(table: pa.Table, without_nulls: Collection[str]) -> dict[str, Declared]:
     return {
-        name: Declared(str(dtype_of(each.type)), is_scalar(each.type) and name in without_nulls)
+        name: Declared(
+            str(dtype_of(each.type)),
+            is_scalar(each.type) and name in without_nulls,
+            is_time(each.type),
+        )
         for name, each in flat_columns(table)
     }
 

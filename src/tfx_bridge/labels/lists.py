@@ -11,6 +11,8 @@ def densify(tensor: Any) -> tuple[tf.Tensor, tf.Tensor]:
         return tensor.to_tensor(), tf.ones_like(tensor, tf.bool).to_tensor()
     if isinstance(tensor, tf.SparseTensor):
         tensor = tf.sparse.reorder(tensor)
+        if tf.executing_eagerly() and len(tensor.values) == tensor.shape.num_elements():
+            return densify(tf.reshape(tensor.values, tensor.dense_shape))
         present = tensor.with_values(tf.ones_like(tensor.values, tf.bool))
         return tf.sparse.to_dense(tensor), tf.sparse.to_dense(present)
     tensor = tf.convert_to_tensor(tensor)

@@ -94,6 +94,10 @@ def load_metrics(uri: Any, *, per_class: bool = True) -> "pd.DataFrame":
 
 def write_report(evaluation_uri: Any) -> str:
     """Writes results.json and report.html beside TFMA's files, and returns the report's path."""
+    return storage.join(_written(evaluation_uri).uri, layout.REPORT)
+
+
+def _written(evaluation_uri: Any) -> Evaluation:
     folder = Folder(evaluation_uri)
     if not folder.shards("metrics") and folder.results:
         evaluation = Evaluation.load(folder.uri)
@@ -103,17 +107,17 @@ def write_report(evaluation_uri: Any) -> str:
     if RESULTS_AS_METRICS in layout.results_in(folder.uri):
         storage.remove(RESULTS_AS_METRICS.path(folder.uri))
     storage.write(folder.path(layout.REPORT), evaluation.html().encode())
-    return folder.path(layout.REPORT)
+    return evaluation
 
 
-def announce(evaluation_uri: str) -> str:
-    """Writes the report of a run that has just ended, and logs its verdict. Returns the reason."""
-    write_report(evaluation_uri)
-    verdict = RESULTS.read(Folder(evaluation_uri).uri)["verdict"]
+def announce(evaluation_uri: str) -> Evaluation:
+    """Writes the report of a run that has just ended, and logs its verdict."""
+    evaluation = _written(evaluation_uri)
+    verdict = evaluation.content["verdict"]
     outcome = {True: "Blessed", False: "Not blessed", None: "No verdict"}[verdict["blessed"]]
     level = logging.INFO if verdict["blessed"] is None else logging.WARNING
     logging.getLogger("tfx_bridge.evaluation").log(level, "%s: %s", outcome, verdict["reason"])
-    return str(verdict["reason"])
+    return evaluation
 
 
 def _read_tfma_output(folder: Folder) -> Json:

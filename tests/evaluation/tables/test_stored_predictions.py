@@ -35,7 +35,7 @@ def as_records(frame, path):
 
 @pytest.mark.parametrize("form", ["frame", "arrow", "csv", "semicolons", "parquet", "records"])
 def test_every_form_of_a_table_gives_the_same_numbers(tmp_path, evaluate, form):
-    data = tmp_path / ("rows.csv" if form in ("csv", "semicolons") else "rows")
+    data = tmp_path / ("rows.csv" if form == "semicolons" else "rows")
     if form in ("frame", "arrow"):
         data = ROWS.set_index(ROWS.index[::-1]) if form == "frame" else pa.Table.from_pandas(ROWS)
     elif form == "csv":
@@ -156,6 +156,7 @@ def test_several_classes(evaluate):
         ("id", list(names), 3),
         ("name", list(names[::-1]), 3),
         (LabelTransform("name", class_names=list(names)), "scores", 3),
+        (LabelTransform("name", class_names=sorted(names)), list(names), 3),
         ("name", "said", 2),
         ("id", "best", 2),
     ]:
@@ -171,6 +172,37 @@ def test_a_regression_on_counts_that_start_as_0_and_1(evaluate):
     assert evaluate(rows, "calls", prediction="p").overall()["mean_squared_error"] == pytest.approx(
         metrics.mean_squared_error(rows.calls, rows.p)
     )
+
+
+def test_slices_on_times_and_ranges_beside_columns_that_are_no_features(evaluate):
+    rows = ROWS.assign(
+        day=pd.Timestamp("2026-01-31") + pd.to_timedelta(ROWS.calls % 2 * 90, "min"),
+        band=pd.cut(ROWS.age, [0, 40, 90]),
+        hashed=np.uint64(2**63 + 5),
+        gaps=[[1, None]] * len(ROWS),
+    )
+    found = evaluate(rows, "churned", prediction="score", slices=["day", "band"], worst_examples=1)
+    assert numbers_of(found, "day=2026-01-31")["example_count"] == (ROWS.calls % 2 == 0).sum()
+    names = set(found.frame()["features"])
+    assert {(("day", "2026-01-31 01:30:00"),), (("band", "(40, 90]"),)} < names
+    assert found.worst_examples()["features"][0]["hashed"] == str(2**63 + 5)
+    with pytest.raises(BridgeError, match=r"'gaps' cannot be a feature: a list holds a null"):
+        evaluate(rows, "churned", prediction="score", slices=["gaps"])
+
+
+def test_two_columns_need_their_classes_named(evaluate):
+    rows = ROWS.assign(y=np.where(ROWS.churned, "left", "stayed"), p=1 - ROWS.score)
+    with pytest.raises(BridgeError, match="which score is for which class"):
+        evaluate(rows, LabelTransform("y", positive_class="left"), prediction=["score", "p"])
+    label = LabelTransform("y", class_names=["left", "stayed"], positive_class="left")
+    found = evaluate(rows, label, prediction=["score", "p"], baseline_prediction="p")
+    for model in ("candidate", "baseline"):
+        assert_binary(numbers_of(found, model=model), ROWS.churned, ROWS.score)
+    found = evaluate(
+        rows.assign(left=rows.score, stayed=rows.p), "y", prediction=["stayed", "left"]
+    )
+    assert_binary(found.overall(), 1 - ROWS.churned, rows.p)
+    assert "'stayed' was taken as the positive one" in found.content["notes"][0]
 
 
 def test_rows_with_no_label_or_no_slice_are_counted(evaluate):
@@ -198,6 +230,7 @@ def test_rows_with_no_label_or_no_slice_are_counted(evaluate):
         ({}, {"prediction": "scor"}, "'scor', which is not among.*'score'"),
         ({}, {"prediction": ["score", "olf"]}, "'olf', which is not among"),
         ({}, {"prediction": "churned"}, "as the label and as its prediction"),
+        ({}, {"prediction": ROWS.score}, "must be a column's name"),
         ({}, {"slices": ["plans"]}, "'plans', which is not among.*'plan'"),
         ({}, {"worst": 3}, "'worst', which is not among the options"),
         ({}, {"eval_config": "metrics {"}, "is not an EvalConfig"),

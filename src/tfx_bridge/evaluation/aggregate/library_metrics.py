@@ -12,7 +12,7 @@ import tensorflow_model_analysis as tfma
 from tfx_bridge.compat import analysis
 from tfx_bridge.errors import BridgeError, brief_message
 from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, Results, Together
-from tfx_bridge.evaluation.aggregate.combiners import batched, histograms
+from tfx_bridge.evaluation.aggregate.combiners import batched, histograms, totals
 from tfx_bridge.evaluation.aggregate.groups import Groups
 from tfx_bridge.evaluation.aggregate.metric_adapters import check_one_label_a_row
 from tfx_bridge.evaluation.aggregate.views import View
@@ -41,7 +41,7 @@ class LibraryMetrics(Accumulator):
         keys = (key for each in combined for key in each.keys)
         self._aliases = {key: made[_text(key)] for key in keys if key != made[_text(key)]}
         self._together = Together(self.combiners)
-        self._derived = [(histograms.quicker(each), owners[each]) for each in derived]
+        self._derived = [(totals.quicker(histograms.quicker(e)), owners[e]) for e in derived]
         self.features, self.wants_extracts = self._together.features, self._together.wants_extracts
 
     def add(self, batch: ScoredBatch, groups: Groups) -> list[_State]:
@@ -51,7 +51,8 @@ class LibraryMetrics(Accumulator):
             spread = groups if counts is None else groups.spread(counts)
             if (sizes := spread.sizes()).any():
                 pairs = zip(sizes, self._together.add(examples, spread), strict=True)
-                states = list(map(self.merge, states, (p if p[0].any() else None for p in pairs)))
+                found = (p if n else None for p, n in zip(pairs, sizes.sum(axis=1), strict=True))
+                states = list(map(self.merge, states, found))
         return states
 
     def merge(self, first: _State, second: _State) -> _State:
@@ -68,7 +69,7 @@ class LibraryMetrics(Accumulator):
         for results in (whole, *others):
             results.update({alias: results[key] for alias, key in self._aliases.items()})
         for computation, class_name in self._derived:
-            is_plot = computation.keys and all(map(_is_plot, computation.keys))
+            is_plot = others and computation.keys and all(map(_is_plot, computation.keys))
             with explained(class_name):
                 for results in [whole] if is_plot else [whole, *others]:
                     results.update(computation.result(results))

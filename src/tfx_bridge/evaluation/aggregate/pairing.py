@@ -145,6 +145,11 @@ def by_example(array: np.ndarray) -> np.ndarray:
     return array.reshape(len(array), math.prod(array.shape[1:]))
 
 
+def row_sums(array: np.ndarray) -> np.ndarray:
+    """NumPy is slow to add up rows of one number."""
+    return array[:, 0] if array.shape[1] == 1 else array.sum(axis=1)
+
+
 def one_hot(ids: np.ndarray, like: np.ndarray) -> np.ndarray:
     """As in TFMA, -1 and the id after the last are no class, and lower ids count from the end."""
     depth, ids = like.shape[-1], ids.astype(int)

@@ -38,6 +38,7 @@ class BlockSource:
     # Features that are made of several, side by side.
     stacks: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     only: Collection[str] | None = None  # The features to parse. None is all.
+    for_models: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # More specs.
 
     def __getstate__(self) -> dict[str, Any]:
         # Ragged feature specs cannot be pickled.
@@ -48,8 +49,8 @@ class BlockSource:
             stored = rows.parse(self.specs)
         except tf.errors.InvalidArgumentError as error:
             fix = "Pass the examples that it describes."
-            if self.schema is None:
-                fix = "Store each feature with one type in all rows."
+            if self.schema is None or self.for_models:
+                fix = "Store each feature with one type in all rows, and all that the model needs."
             raise BridgeError(
                 f"An example does not fit its schema: {tensorflow_message(error)} {fix}"
             ) from error
@@ -89,7 +90,20 @@ class BlockSource:
                 specs[name] = tf.io.FixedLenFeature([feature.length], dtype)
             else:
                 specs[name] = tf.io.VarLenFeature(dtype)
-        return {n: spec for n, spec in specs.items() if self.only is None or n in self.only}
+        kept = {n: spec for n, spec in specs.items() if self.only is None or n in self.only}
+        return {**kept, **self.for_models}
+
+    def with_specs(
+        self, specs: Mapping[str, Any], only_sliced: Collection[str]
+    ) -> "BlockSource | None":
+        """Returns a source that parses these too, or None if that would change another feature."""
+        for name in specs.keys() & {*self.specs, *only_sliced}:
+            spec, own = specs[name], self.specs.get(name)
+            is_in_all_rows = spec.default_value is None and self.seen[name].dtype == spec.dtype.name
+            is_free = name in only_sliced and name not in self.for_models and not self.graph
+            if repr(own) != repr(spec) and not (is_free and is_in_all_rows):
+                return None
+        return dataclasses.replace(self, for_models={**self.for_models, **specs})
 
     def narrowed(self, names: Collection[str] | None, sample: Block) -> "BlockSource":
         """Returns a source that parses only `names` and what it computes from, or with None all."""

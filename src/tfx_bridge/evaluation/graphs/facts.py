@@ -60,6 +60,12 @@ class Parsing:
     applies_transform: bool
     lists: frozenset[TypedName] = frozenset()
     reads_plain_text: bool = False  # It parses no record, and does something else with strings.
+    may_read_more: bool = False  # It reads records in some way that does not show the features.
+
+    @property
+    def all_features(self) -> frozenset[TypedName]:
+        """All that a record must hold for it, or nothing if that is unknown."""
+        return frozenset() if self.may_read_more else self.features
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,6 +112,7 @@ def read_graph(function: Any) -> GraphFacts:
         frozenset(feature for feature, _, is_list in features if is_list),
         any(_reads_text(node) for node, _ in every_node)
         and not any(_PARSES_RECORDS.search(node.op) for node, _ in every_node),
+        any(_hides_features(*each) for each in every_node),
     )
     outputs = tf.nest.pack_sequence_as(function.structured_outputs, function.outputs, True)
     endings = {
@@ -148,6 +155,13 @@ def _parsed_features(node: Any, nodes: Mapping[str, Any]) -> Iterator[tuple[Type
         for index, (key, dtype) in enumerate(keys):
             required = position == 3 and constant(first_default + index) == []
             yield (key.decode(), tf.as_dtype(dtype).name), required, position > 4
+
+
+def _hides_features(node: Any, nodes: Mapping[str, Any]) -> bool:
+    if node.op not in _PARSERS:
+        return bool(_PARSES_RECORDS.search(node.op))
+    count = sum(len(node.attr[types].list.type) for types in _PARSERS[node.op][1])
+    return count != len(list(_parsed_features(node, nodes)))
 
 
 def _reads_text(node: Any) -> bool:

@@ -15,7 +15,7 @@ from tfx_bridge.evaluation.graphs.custom_ops import explaining_custom_ops
 from tfx_bridge.evaluation.graphs.facts import Footprint, GraphFacts, Parsing, read_graph
 from tfx_bridge.evaluation.graphs.per_process import PerProcess
 from tfx_bridge.evaluation.job import MissingFeature
-from tfx_bridge.examples.columns import narrowed
+from tfx_bridge.examples.columns import as_float32
 from tfx_bridge.examples.rows import Rows
 from tfx_bridge.labels.lists import densify
 
@@ -171,11 +171,13 @@ class Signature:
 
     def takes_whole_records(self, features: Mapping[str, Any]) -> bool:
         """Whether it takes serialized examples, and its graph does not show what it reads there."""
-        return bool(self.examples_input(features)) and not self.parsing.features
+        return bool(self.examples_input(features)) and not self.parsing.all_features
 
     def call_on_examples(self, rows: Rows, features: Mapping[str, Any]) -> dict[str, Any]:
         if name := self.examples_input(features):
-            return self.call({name: self.fit_input(name, rows.serialized(self.parsing.features))})
+            return self.call(
+                {name: self.fit_input(name, rows.serialized(self.parsing.all_features))}
+            )
         sources = {name: self.require_feature(name, features) for name in self.input_specs}
         return self.call({name: self.fit_input(name, features[sources[name]]) for name in sources})
 
@@ -245,7 +247,7 @@ def cast_input(tensor: tf.Tensor, dtype: tf.DType, what: str) -> tf.Tensor:
     """A double is rounded for a model of narrower floats, as it is wherever that model serves."""
     problem = f"the feature has {tensor.dtype.name}"
     if tensor.dtype == tf.float64 and dtype.is_floating:
-        tensor = tf.constant(narrowed(np.asarray(tensor), what))
+        tensor = tf.constant(as_float32(np.asarray(tensor), what))
     if tf.string not in (tensor.dtype, dtype):
         cast = tf.cast(tensor, dtype)
         before, after = np.asarray(tensor), np.asarray(tf.cast(cast, tensor.dtype))

@@ -18,7 +18,7 @@ from tfx_bridge.errors import BridgeError, brief_message
 from tfx_bridge.evaluation.graphs import facts, tracing
 from tfx_bridge.evaluation.graphs.custom_ops import explaining_custom_ops
 from tfx_bridge.evaluation.graphs.per_process import PerProcess
-from tfx_bridge.examples.columns import narrowed
+from tfx_bridge.examples.columns import as_float32
 from tfx_bridge.examples.example_format import TypedName
 from tfx_bridge.examples.sequence_example import TFSequenceExample
 from tfx_bridge.storage import layout
@@ -151,7 +151,7 @@ def _without_doubles(name: str, feature: Any) -> Any:
     if feature.dtype != tf.float64:
         return feature
     is_dense = isinstance(feature, tf.Tensor)
-    values = narrowed(np.asarray(feature if is_dense else feature.values), f"Column {name!r}")
+    values = as_float32(np.asarray(feature if is_dense else feature.values), f"Column {name!r}")
     return tf.constant(values) if is_dense else feature.with_values(tf.constant(values))
 
 

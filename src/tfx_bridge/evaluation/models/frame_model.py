@@ -125,7 +125,8 @@ class FrameModel(Model):
         for output in (each for each in outputs.values() if each.shape[:1] != (len(rows),)):
             raise BridgeError(
                 f"{predictor.name} gave the shape {output.shape} for {len(rows)} rows. It must "
-                "give one prediction, or one row of scores, for each."
+                "give one prediction, or one row of scores, for each. To choose its columns or "
+                "its output, wrap it in a function."
             )
         if self.classes and answer.classes and [*map(_class_name, answer.classes)] != self.classes:
             raise BridgeError(

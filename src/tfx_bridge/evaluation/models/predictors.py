@@ -98,7 +98,11 @@ class _Estimator(Predictor):
         if self._is_booster:
             return Answer({OUTPUT: self._estimator.inplace_predict(given)})
         if hasattr(self._estimator, "predict_proba"):
-            return Answer({OUTPUT: self._estimator.predict_proba(given)}, self._classes)
+            scores = self._estimator.predict_proba(given)
+            if isinstance(scores, list) and all(np.shape(s) == (len(rows), 2) for s in scores):
+                # Each of several binary labels has two columns.
+                return Answer({OUTPUT: np.stack([each[:, 1] for each in scores], axis=1)})
+            return Answer({OUTPUT: scores}, self._classes)
         predicted = np.asarray(self._estimator.predict(given))
         if self._classes and predicted.ndim == 1:
             predicted = predicted[:, None] == np.array(self._classes)

@@ -69,13 +69,13 @@ class _FedWithExamples(SignatureModel):
     def columns(self) -> Collection[str] | None:
         if self.rewritten:
             return ()
-        return {name for name, _ in self.signature.parsing.features} or None
+        return {name for name, _ in self.signature.parsing.all_features} or None
 
     def inputs(self, block: Block) -> Mapping[str, Any]:
         if self.rewritten:
             records = tf.constant(list(map(TFExample().record, _rows(block, self.rewritten))))
         else:
-            records = block.rows.serialized(self.signature.parsing.features)
+            records = block.rows.serialized(self.signature.parsing.all_features)
         if self.joins_steps:
             rows = map(TFSequenceExample().row, records.numpy())
             records = tf.constant(list(map(TFExample().record, rows)))
@@ -140,6 +140,13 @@ def fed_signature(signature: Signature, source: BlockSource, sample: Block) -> S
         problem = f"reads {sorted(as_steps)} from the context, and they have it as a feature list"
         raise _wrong_examples(signature, source, problem)
     return _FedWithExamples(signature, input_name, joins_steps=bool(as_steps))
+
+
+def takes_stored_records(model: Model) -> Signature | None:
+    """Returns the model's signature, if that is whole and gets the records as they are."""
+    if not isinstance(model, _FedWithExamples) or model.rewritten or model.joins_steps:
+        return None
+    return model.signature if type(model.signature) is Signature else None
 
 
 def _check_not_transformed_twice(

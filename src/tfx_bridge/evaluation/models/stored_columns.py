@@ -1,7 +1,7 @@
 """Predictions that were made earlier, and are features of the examples."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -15,13 +15,14 @@ from tfx_bridge.evaluation.models.model import Model, Output, as_output
 @dataclasses.dataclass(frozen=True)
 class StoredColumns(Model):
     specs: Mapping[str, tf.TensorSpec]
+    classes: Sequence[str] = ()
 
     @staticmethod
-    def of(names: Collection[str], sample: Block) -> "StoredColumns":
+    def of(names: Collection[str], sample: Block, classes: Sequence[str]) -> "StoredColumns":
         features = sample.computed_first
         for name in sorted(set(names) - features.keys()):
             raise unknown_name("The prediction_key", name, "features", features)
-        return StoredColumns({name: _spec_of(features[name]) for name in names})
+        return StoredColumns({name: _spec_of(features[name]) for name in names}, classes)
 
     @property
     def outputs(self) -> Mapping[str, tf.TensorSpec]:

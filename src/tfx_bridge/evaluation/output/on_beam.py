@@ -17,6 +17,7 @@ from tfx_bridge.evaluation.output.stages import (
     COLLECTED,
     Bundle,
     Stages,
+    run_here,
 )
 from tfx_bridge.evaluation.output.tfma_files import FIELDS
 from tfx_bridge.evaluation.plan.plan import Plan
@@ -24,12 +25,18 @@ from tfx_bridge.examples.on_beam import is_alone, read_blocks
 
 # A field of details.json until the audit, since extractors may drop or repeat rows.
 ROWS_READ = "rows_read"
+_MOST_SLICES_HELD = 50_000
 # Without this, Beam infers coders from the annotations and fails on the slices' keys.
 _KEYED = beam.typehints.Tuple[Any, Any]
 
 
 def run_on_beam(pipeline: beam.Pipeline, stages: Stages, plan: Plan) -> None:
     sizes, more_records = (plan.block_rows, plan.block_bytes), []
+    if is_alone(pipeline) and not plan.uses_extractors:
+        # One worker would send every slice's state to itself.
+        read = functools.partial(plan.examples.blocks, *sizes)
+        _ = pipeline | beam.Impulse() | "Evaluate" >> beam.Map(lambda _: run_here(stages, read()))
+        return
     blocks = read_blocks(pipeline, plan.examples, *sizes, by_content=stages.draws_rows)
     if plan.uses_extractors:
         counts = blocks | "CountRows" >> beam.Map(len)
@@ -71,11 +78,15 @@ class _AddUp(beam.DoFn):
     def process(self, block: Any) -> Iterator[Any]:
         """TFMA's extractors give what they found along with the rows."""
         rows, extracted = block if isinstance(block, tuple) else (block, None)
-        for tag, element in self._bundle.add_up(rows, extracted):
-            yield element if tag == BY_SLICE else beam.pvalue.TaggedOutput(tag, element)
+        for keyed in self._bundle.add_up(self._stages.scorer.read(rows, extracted)):
+            yield beam.pvalue.TaggedOutput(BY_QUERY, keyed)
+        if len(self._bundle.states) > _MOST_SLICES_HELD:
+            yield from self._bundle.states.items()
+            self._bundle.states = {}
 
     def finish_bundle(self) -> Iterator[Any]:
         self._bundle.progress.close()
+        yield from map(GlobalWindows.windowed_value, self._bundle.states.items())
         if (collected := self._bundle.collected) is not None:
             yield beam.pvalue.TaggedOutput(COLLECTED, GlobalWindows.windowed_value(collected))
 

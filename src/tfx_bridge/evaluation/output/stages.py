@@ -1,11 +1,12 @@
 """`Stages`: the steps from rows to TFMA's files. Beam, or a plain loop, drives them."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ from tfx_bridge.evaluation.aggregate.draws import RowDraws
 from tfx_bridge.evaluation.aggregate.groups import Groups
 from tfx_bridge.evaluation.aggregate.metric_set import MetricSet, State
 from tfx_bridge.evaluation.aggregate.slice_results import Sampled, SliceResults
-from tfx_bridge.evaluation.blocks.block import Extracted
+from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.collectors import COLLECTORS
 from tfx_bridge.evaluation.graphs.custom_ops import import_custom_ops
 from tfx_bridge.evaluation.output.progress import Progress
+from tfx_bridge.evaluation.output.read_ahead import read_ahead
 from tfx_bridge.evaluation.output.tfma_files import FIELDS, Output, Record
 from tfx_bridge.evaluation.output.validation import Validator
 from tfx_bridge.evaluation.plan.plan import Plan
@@ -81,7 +83,7 @@ class Stages:
 
     def records(self, sliced: Sampled, bases: Iterable[Sampled] = ()) -> Iterator[Record]:
         for key, values in self.results.of(sliced, bases):
-            yield from self.output.records(key, self._with_class_names(values))
+            yield self.output.record(key, self._with_class_names(values))
 
     def write(self, records: Iterable[Record]) -> None:
         """Takes the records of all slices, and what each bundle collected."""
@@ -99,11 +101,11 @@ class Stages:
         self.output.write(with_fields())
 
     def _with_class_names(self, values: Results) -> Results:
-        heads = {model.name: model.heads for model in self.scorer.models}
         named = {key: value for key, value in values.items() if value is not None}
         for key, table in values.items():
             if isinstance(table, ClassTable):
-                head = next(h for h in heads[key.model_name] if h.name in ("", key.output_name))
+                heads = next(m.heads for m in self.scorer.models if m.name == key.model_name)
+                head = next(h for h in heads if h.name in ("", key.output_name))
                 named[key] = json.dumps(table.named(head.label.class_names))
         return named
 
@@ -113,44 +115,41 @@ class Bundle:
 
     def __init__(self, stages: Stages, buckets: int) -> None:
         self._stages, self._buckets, self._draw = stages, buckets, RowDraws()
+        self.states: dict[tuple, State] = {}
         self.collected: Any = None
-        import_custom_ops(stages.custom_ops)
         self.progress = Progress(stages.total_rows)
+        import_custom_ops(stages.custom_ops)
 
-    def add_up(self, rows: Rows, extracted: Extracted | None = None) -> Iterator[tuple[str, Any]]:
-        """Yields each slice's state, and the rows that wait for the rest of their queries."""
+    def add_up(self, read: Sequence[Block]) -> Iterator[tuple[Any, Any]]:
+        """Adds to each slice's state. Yields the rows that wait for the rest of their queries."""
         stages, metrics = self._stages, self._stages.metrics
-        for batch in stages.scorer.score(rows, extracted):
+        for batch in stages.scorer.score(read):
             assert batch.rows is not None
             draws = self._draw(batch.rows.digests()) if stages.draws_rows else None
-            yield from ((BY_SLICE, keyed) for keyed in metrics.of_rows(batch, draws))
+            self.merge(metrics.of_rows(batch, draws))
             for key in metrics.query_keys:
                 for bucket, piece in queries.in_buckets(batch, key, self._buckets):
-                    yield BY_QUERY, ((key, bucket), piece)
+                    yield (key, bucket), piece
             (state,) = stages.collectors.add(batch, Groups.of([np.arange(batch.num_rows)]))
             is_first = self.collected is None
             self.collected = state if is_first else stages.collectors.merge(self.collected, state)
             self.progress.advance(batch.num_rows)
 
+    def merge(self, keyed: Iterable[tuple[tuple, State]]) -> None:
+        for key, state in keyed:
+            self.states[key] = self._stages.metrics.merge(self.states.get(key, {}), state)
 
-def run_here(stages: Stages, blocks: Iterable[Rows]) -> None:
+
+def run_here(stages: Stages, blocks: Iterator[Rows]) -> None:
     """Does in this process what `on_beam.run_on_beam` does."""
-    bundle, metrics = Bundle(stages, BUCKETS_ALONE), stages.metrics
-    states: dict[tuple, State] = {}
-    waiting = collections.defaultdict(list)
-
-    def merge(key: tuple, state: State) -> None:
-        states[key] = metrics.merge(states.get(key, {}), state)
-
-    for tag, (key, content) in (each for block in blocks for each in bundle.add_up(block)):
-        if tag == BY_SLICE:
-            merge(key, content)
-        else:
-            waiting[key].append(content)
-    bundle.progress.close()
-    for keyed in (each for bucket in waiting.items() for each in stages.add_up_queries(bucket)):
-        merge(*keyed)
-    sampled = [(key, metrics.samples(state)) for key, state in states.items()]
+    bundle, waiting = Bundle(stages, BUCKETS_ALONE), collections.defaultdict(list)
+    with contextlib.closing(bundle.progress):
+        for read in read_ahead(map(stages.scorer.read, blocks)):
+            for key, piece in bundle.add_up(read):
+                waiting[key].append(piece)
+    for bucket in waiting.items():
+        bundle.merge(stages.add_up_queries(bucket))
+    sampled = [(key, stages.metrics.samples(state)) for key, state in bundle.states.items()]
     bases = list(filter(stages.results.is_subtracted_from, sampled))
     records = (record for each in sampled for record in stages.records(each, bases))
     stages.write(itertools.chain(records, [(COLLECTED, bundle.collected)]))

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -16,15 +16,14 @@ from tfx_bridge.evaluation.output.validation import Validator
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import DETAILS, Json
 
-# Fields of details.json.
-FIELDS = "fields"
+FIELDS, SLICE = "fields", "slice"
 _BY_SLICE = {
     tfma.METRICS_KEY: tfma.metrics.MetricKey,
     tfma.PLOTS_KEY: tfma.metrics.PlotKey,
     tfma.ATTRIBUTIONS_KEY: analysis.AttributionsKey,
 }
 
-# The name of an output, and one serialized message of it; or FIELDS, and a dict.
+# FIELDS and some of details.json; or SLICE and its serialized messages, the validation last.
 Record = tuple[str, Any]
 
 
@@ -41,30 +40,31 @@ class Output:
         layout.clear_evaluation(self.uri)
         storage.make_folder(self.waiting)
 
-    def records(self, key: tuple, values: Results) -> Iterator[Record]:
+    def record(self, key: tuple, values: Results) -> Record:
         metrics, plots, attributions = (
             analysis.only_keys_of((key, values), kind) for kind in _BY_SLICE.values()
         )
-        messages = {
-            tfma.METRICS_KEY: _message(analysis.metrics_message, *metrics),
-            tfma.PLOTS_KEY: _message(analysis.plots_message, *plots),
-            tfma.ATTRIBUTIONS_KEY: analysis.attributions_message(attributions),
-            tfma.VALIDATIONS_KEY: self.validator.of_slice(*metrics),
-        }
-        return ((name, message.SerializeToString()) for name, message in messages.items())
+        messages = (
+            _message(analysis.metrics_message, *metrics),
+            _message(analysis.plots_message, *plots),
+            analysis.attributions_message(attributions),
+            self.validator.of_slice(*metrics),
+        )
+        return SLICE, [message.SerializeToString() for message in messages]
 
     def write(self, records: Iterable[Record]) -> None:
         """One process writes everything, since each of Beam's sinks takes longer than most runs."""
         results, fields = [], {"rows": 0, "notes": [], "labels": []}
         with contextlib.ExitStack() as stack:
-            files = {n: stack.enter_context(self._file(f"{n}-00000-of-00001")) for n in _BY_SLICE}
+            files = [stack.enter_context(self._file(f"{n}-00000-of-00001")) for n in _BY_SLICE]
             for name, content in records:
                 if name == FIELDS:
                     fields |= content
-                elif name == tfma.VALIDATIONS_KEY:
-                    results.append(content)
-                else:
-                    files[name].write(content)
+                    continue
+                *messages, validation = content
+                results.append(validation)
+                for file, message in zip(files, messages, strict=True):
+                    file.write(message)
         total = self.validator.joined(map(analysis.ValidationResult.FromString, results))
         with self._file(tfma.VALIDATIONS_KEY) as file:
             file.write(total.SerializeToString())
@@ -98,9 +98,10 @@ def _message(convert: Callable[..., Any], key: tuple, values: Results) -> Any:
     bounds = {name: each.bounds for name, each in values.items() if isinstance(each, Interval)}
     weighted = {name: value for name, value in values.items() if name.example_weighted}
     message = convert((key, {n: value for n, value in values.items() if n not in weighted}), [])
-    more = convert(((), weighted), [])
-    more.ClearField("slice_key")
-    message.MergeFrom(more)
+    if weighted:
+        more = convert(((), weighted), [])
+        more.ClearField("slice_key")
+        message.MergeFrom(more)
     by_key = {name.to_proto().SerializeToString(): each for name, each in bounds.items() if each}
     for entry in getattr(message, "metric_keys_and_values", ()) if by_key else ():
         if ends := by_key.get(entry.key.SerializeToString()):

@@ -64,7 +64,7 @@ def check_time(metrics: MetricSet, scorer: Scorer, rows: Rows, job: Job) -> None
     ]
     if not slow:
         return
-    batch = next(scorer.score(rows[:_COUNTED_ROWS]))
+    batch = next(scorer.score(scorer.read(rows[:_COUNTED_ROWS])))
     for view, combiner in slow:
         outcomes = batch.head(view.model, view.output)
         if outcomes.columns[view.column].size < _FEW_SCORES * batch.num_rows:

@@ -47,6 +47,7 @@ class ExampleFeatures:
         self._survey = Survey(job.examples)
         self.rows = self._survey.sample
         self.notes: list[str] = []
+        self._is_extracted = any(each.is_extracted for each in models) or job.custom_extractors
         self._stacks: dict[str, list[str]] = {}
         graph_uri = job.transform_graph_uri or (job.model and job.model.transform_graph_uri)
         self.graph = TransformGraph(graph_uri) if graph_uri else None
@@ -97,12 +98,18 @@ class ExampleFeatures:
         return self._shared_source
 
     @property
+    def only_sliced(self) -> set[str]:
+        return self.named - self._parsed
+
+    @property
     def only_sliced_text(self) -> set[str]:
-        """A table's columns of text that only slices read. Their codes serve, with no parsing."""
-        if self.graph or self.job.schema:
+        """A table's columns of text or times that only slices read. They need no parsing."""
+        if self.graph or self.job.schema or self._is_extracted:
             return set()
-        found = ((name, self._survey.features.get(name)) for name in self.named - self._parsed)
-        return {name for name, f in found if f and f.is_a_column and f.dtype == "string"}
+        found = ((name, self._survey.features.get(name)) for name in self.only_sliced)
+        return {
+            name for name, f in found if f and f.is_a_column and (f.dtype == "string" or f.is_time)
+        }
 
     def find_all(self) -> None:
         """Looks through all rows, for a metric that may read any feature."""

@@ -17,10 +17,15 @@ from tfx_bridge.evaluation.job import MissingFeature
 from tfx_bridge.evaluation.models.extracted import ExtractedModel
 from tfx_bridge.evaluation.models.frame_model import FrameModel
 from tfx_bridge.evaluation.models.model import Model
-from tfx_bridge.evaluation.models.one_column import OneColumn
 from tfx_bridge.evaluation.models.saved_model import fed_signature
 from tfx_bridge.evaluation.models.stored_columns import StoredColumns
-from tfx_bridge.evaluation.plan import class_names, comparability, label_inference, outputs
+from tfx_bridge.evaluation.plan import (
+    class_names,
+    comparability,
+    label_inference,
+    other_models,
+    outputs,
+)
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
 from tfx_bridge.evaluation.plan.first_look import LabelValues, Predictions
 from tfx_bridge.evaluation.plan.opening import OpenedModel
@@ -29,7 +34,6 @@ from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel
 from tfx_bridge.evaluation.scoring.predictions import prediction_for
 from tfx_bridge.evaluation.scoring.predictions.unpaired import Unpaired
 from tfx_bridge.labels import LabelTransform, ResolvedLabelTransform, resolve
-from tfx_bridge.labels.lists import densify
 from tfx_bridge.metrics import Need
 
 
@@ -95,8 +99,8 @@ class ModelPlanner:
         if unrecorded:
             unrecorded.check_features(self._transformed_inputs(labels))
         model = self._model
-        if len(heads) == 1:
-            heads[0], model = self._with_one_score(heads[0])
+        if len(heads) == 1 and (self._job.finds_task or not self.signature):
+            heads[0], model = other_models.with_one_score(heads[0], model, self._sample)
         spec = self._spec
         evaluated = EvaluatedModel(spec.name, spec.is_baseline, self._source, model, heads)
         return PlannedModel(evaluated, self._sample, self._notes, self._guessed)
@@ -119,8 +123,9 @@ class ModelPlanner:
         if self.signature:
             return fed_signature(self.signature, self._source, self._sample)
         if predictor := self._opened.predictor:
+            hidden = other_models.hidden_features(self._answers(), self._source, self._sample)
             given = self._job.options.input_features
-            return FrameModel.of(predictor, self._sample, self._hidden(), given, self._notes)
+            return FrameModel.of(predictor, self._sample, hidden, given, self._notes)
         if self._files:
             return ExtractedModel(self._spec.name)
         keys = list(map(self._prediction_key, self._labels))
@@ -130,7 +135,10 @@ class ModelPlanner:
             raise BridgeError(
                 f"{key!r} is given as the label and as its prediction. Name two columns."
             )
-        return StoredColumns.of(keys, self._sample)
+        # Columns that are called after the classes may be listed in any order.
+        label, columns = next(iter(self._labels.values())), self._source.stacks.get(keys[0], ())
+        are_named = set(columns) <= set((label and label.given_names) or ())
+        return StoredColumns.of(keys, self._sample, columns if are_named else ())
 
     def first_look(self, output_name: str) -> tuple[LabelValues, Predictions]:
         """Returns what one label and its predictions look like, for finding the task."""
@@ -147,41 +155,13 @@ class ModelPlanner:
         label = self._labels[output_name]
         return label.key if label else label_inference.label_key(self._spec, output_name)
 
-    def _hidden(self) -> set[str]:
-        """The labels, stored predictions, and what is made from a label's one raw feature."""
-        keys, graph = set(map(self._label_key, self._labels)), self._graph
-        hidden = keys | {label.mask_key for label in self._labels.values() if label}
+    def _answers(self) -> set[str]:
+        """The labels, their masks, and any model's stored predictions."""
+        names = {*map(self._label_key, self._labels)}
+        names.update(label.mask_key or "" for label in self._labels.values() if label)
         for spec in (each for each in self._config.model_specs if not self._job.files_of(each)):
-            for name in (spec.prediction_key, *spec.prediction_keys.values()):
-                hidden.update(self._source.stacks.get(name, [name]))
-        for key in keys & self._sample.computed.keys() if graph else ():
-            assert graph is not None
-            raw, label = graph.traces[key].inputs, densify(self._sample.computed[key])[0]
-            # A sequence's inputs and labels both come from its text.
-            if len(raw) == 1 and label.shape[1:].num_elements() == 1:
-                hidden.update(raw, (n for n, each in graph.traces.items() if each.inputs == raw))
-        return {*filter(None, hidden), *self._source.stacks}
-
-    def _with_one_score(self, head: Head) -> tuple[Head, Model]:
-        """Of the probabilities of two classes, a binary label takes the second class's."""
-        model, label = self._model, head.label
-        is_stated = self.signature is not None and not self._job.finds_task
-        if label.encoding != "identity" or is_stated or head.output not in model.outputs:
-            return head, model
-        is_single = head.targets(self._sample).values[:1].size == 1
-        shape = label_inference.output_shape(model, head.output, self._sample)
-        if isinstance(head.prediction, Unpaired) or not is_single or shape != (2,):
-            return head, model
-        output, names = label_inference.class_list(model, self._sample) or ("", [])
-        classes = list(label.tokens or (b"0", b"1"))
-        if set(names) == set(classes):
-            head = dataclasses.replace(head, named_by=("", tuple(classes)))
-        elif names and not output and label.tokens and not set(names) & {b"0", b"1"}:
-            raise BridgeError(
-                f"The model's classes are {names}, and those of label {label.key!r} are {classes}. "
-                "Give both the same names."
-            )
-        return head, OneColumn(model, head.output, int(names != classes[::-1]))
+            names.update([spec.prediction_key, *spec.prediction_keys.values()])
+        return names - {""}
 
     def _own_graph(self) -> TransformGraph | None:
         """Returns the examples' graph itself unless the model was trained with a different one."""

@@ -204,7 +204,7 @@ def _probe(head: Head, planned: PlannedModel, job: Job) -> Evidence | None:
     probed = planned.sample.rows[: max(2, _PROBED_POSITIONS // positions)]
     scores = [np.zeros(0)]
     for rows in filter(len, (probed[:1], probed[1:])):
-        for batch in scorer.score(rows):
+        for batch in scorer.score(scorer.read(rows)):
             seen |= batch.evidence[model.name, head.name]
             scores += [batch.head(model.name, head.name).logits.ravel()] if wanted else []
         if Evidence.NEGATIVE in seen and not wanted:

@@ -27,6 +27,7 @@ from tfx_bridge.evaluation.plan import (
     meanings,
     model_checks,
     one_question,
+    reading,
     task,
     unsupported,
 )
@@ -123,7 +124,9 @@ def make_plan(job: Job) -> Plan:
     is_plain = not metrics.interval_key and all(
         _is_plain(h, candidate) for h in candidate.evaluated.heads
     )
-    read = _as_read(job, scorer, _uses_extractors(job, opened))
+    read = dataclasses.replace(job.examples, as_records=True)
+    if not _uses_extractors(job, opened):
+        read = reading.with_columns_of(job.examples, scorer)
     sizes = _sizes(planned, scorer)
     return Plan(
         job, config, opened, read, scorer, bindings, metrics, thresholds, *sizes, notes, is_plain
@@ -156,15 +159,6 @@ def _with_task(job: Job, config: Any, opened: Sequence[OpenedModel]) -> Job:
         values, models = zip(*(each.first_look(name) for each in planners), strict=True)
         tasks.append(task.task_of(label, values[0], models, job.eval_config))
     return task.with_tasks(job, tasks)
-
-
-def _as_read(job: Job, scorer: Scorer, uses_extractors: bool) -> ExampleSource:
-    if uses_extractors:
-        return dataclasses.replace(job.examples, as_records=True)
-    wanted = [each for m in scorer.models for each in (m.source.columns, m.model.columns)]
-    if None in wanted:
-        return job.examples
-    return job.examples.narrowed(scorer.slicer.features.union(*filter(None, wanted)))
 
 
 def _is_plain(head: Head, candidate: PlannedModel) -> bool:
@@ -248,16 +242,10 @@ def _scorer(
     for model, each in zip(models, planned, strict=True):
         with model.named_in_errors():
             model_checks.check_rows_are_independent(model, each.sample, job.options.max_batch_bytes)
-    required = {name for model in models for name in model.model.required_features}
-    unparsed = set() if uses_extractors else examples.only_sliced_text - features
-    names: set[str] | None = examples.named - unparsed | required
     if keeps_extracts := any(each.wants_extracts for each in accumulators):
         examples.find_all()
-        names = None
-    sources = {
-        id(p.evaluated.source): p.evaluated.source.narrowed(names, p.sample) for p in planned
-    }
-    models = [dataclasses.replace(model, source=sources[id(model.source)]) for model in models]
+    samples = [each.sample for each in planned]
+    models = reading.narrowed(models, samples, examples, None if keeps_extracts else features)
     return Scorer(models, slicer, job.options.max_batch_bytes, features, keeps_extracts)
 
 

@@ -67,6 +67,9 @@ def task_of(
 ) -> Task:
     """`given` may say as little as the positive class. The first of `models` is the candidate."""
     if given is not None and not _is_open(given, label, models):
+        has_one_score = given.prediction == "scores" and not all(each.shape for each in models)
+        if has_one_score and given.encoding == "one_hot" and len(given.given_names or ()) == 2:
+            given = LabelTransform(**given.arguments() | {"encoding": "identity"})
         return Task(_metrics_for(given, label, models), given)
     if not len(label.distinct):
         raise BridgeError(f"No row has a label {label.key!r}, so there is nothing to evaluate.")
@@ -134,7 +137,10 @@ class _Finder:
         if first.is_text or (first.are_ids and label.shape):
             if first.shape and not label.shape:
                 raise self._ambiguous("are several for each row", 'prediction="ranked_ids"')
-            return _Found(_BY_KIND["ids"] if label.shape else _CHOICES, {"prediction": "ids"})
+            arguments: dict[str, Any] = {"prediction": "ids"}
+            if self.given and self.given.positive_class and label.is_text:
+                arguments["class_names"] = label.names
+            return _Found(_BY_KIND["ids"] if label.shape else _CHOICES, arguments)
         if label.shape:
             return self._several_a_row()
         if not first.shape or (first.is_pair and not self._wants_both_columns):
@@ -157,7 +163,7 @@ class _Finder:
             others = (name for each in self.models for name in each.classes)
             arguments["class_names"] = list(dict.fromkeys([*names, *others, *self.label.names]))
         elif self.label.is_text and first.shape and not has_metrics(self.config):
-            raise self._ambiguous("do not say which score is for which class", "class_names=[...]")
+            raise self._ambiguous(_UNNAMED, "class_names=[...]")
         says_logits = self.given and self.given.from_logits
         if (names or self.given) and not says_logits and any(m.are_logits for m in self.models):
             arguments["from_logits"] = True
@@ -176,11 +182,16 @@ class _Finder:
         if label.is_binary or names:
             metrics = _binary_metrics(self.models, self.given)
             notes = [_ONLY_ORDER.format(label.key)] if metrics is _RANKING else []
-            arguments = as_values | ({"class_names": names} if names else {})
-            return _Found(metrics, arguments, () if has_metrics(self.config) else notes)
+            notes = [] if has_metrics(self.config) else notes
+            if self._names and not (self.given and self.given.positive_class):
+                names = sorted(names) if label.is_text else names
+                notes.append(_POSITIVE.format(label.key, names[-1]))
+            return _Found(metrics, as_values | ({"class_names": names} if names else {}), notes)
         if has_metrics(self.config) and not self.given:
             return _Found((), {})
         if label.is_text or first.is_pair or (label.are_few_ids and first.are_shares):
+            if first.is_pair:
+                raise self._ambiguous(_UNNAMED, "class_names=[...]")
             if len(label.distinct) == 2:
                 raise self._ambiguous("do not say which class they are for", "positive_class=...")
             if not first.are_integers or label.is_text:
@@ -209,7 +220,7 @@ class _Finder:
     def _two_names(self) -> Sequence[str]:
         """Returns the negative class and the positive one, where one score can only be for that."""
         names, positive = self.label.names, self.given and self.given.positive_class
-        if self.label.is_binary or len(names) > 2:
+        if self.label.is_binary or len(names) > 2 or (positive and self.models[0].is_pair):
             return ()
         if not positive:
             return names if names == ["-1", "1"] and not self.label.is_text else ()
@@ -227,6 +238,11 @@ class _Finder:
         )
 
 
+_UNNAMED = "do not say which score is for which class"
+_POSITIVE = (
+    "Of the two classes of label {!r}, {!r} was taken as the positive one. To choose, set "
+    "positive_class= in a LabelTransform."
+)
 _ONLY_ORDER = (
     "The scores for label {!r} are not all from 0 to 1, so only their order is measured. If they "
     "are logits, set from_logits=True in a LabelTransform."

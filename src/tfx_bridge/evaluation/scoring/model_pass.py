@@ -50,10 +50,17 @@ class EvaluatedModel:
 class ModelPass:
     def __init__(self, evaluated: EvaluatedModel, block: Block, targets: Sequence[Targets]) -> None:
         self.evaluated, self.block = evaluated, block
-        self.row_bytes = 0
+        self._measured_bytes = 0
         self._inputs = evaluated.model.inputs(block)
         self._targets = list(map(self._weighted, evaluated.heads, targets))
         self.positions = max(1, *(math.prod(each.shape) for each in self._targets))
+
+    @property
+    def row_bytes(self) -> int:
+        """Of a row's outputs. It is 0 until a step has shown it, unless it is declared."""
+        specs = self.evaluated.model.outputs.values()
+        sizes = [(s.dtype.is_floating and s.shape[1:].num_elements()) or 0 for s in specs]
+        return self._measured_bytes or 8 * sum(sizes) * all(sizes)
 
     @property
     def row_shapes(self) -> np.ndarray:
@@ -64,11 +71,13 @@ class ModelPass:
             yield from self._step(rows)
 
     def _step(self, rows: slice) -> Iterator[tuple[str, Outcomes, Evidence]]:
-        outputs = self.evaluated.model.predict({k: v[rows] for k, v in self._inputs.items()})
+        inputs, is_whole = self._inputs, rows == slice(0, len(self.block))
+        inputs = inputs if is_whole else {name: each[rows] for name, each in inputs.items()}
+        outputs = self.evaluated.model.predict(inputs)
         # Later rows may be longer than these, up to the block's longest label.
         longest = max(math.prod(each.shape) if each.is_ragged else 0 for each in self._targets)
         size = sum(row_bytes(output, longest) for output in outputs.values())
-        self.row_bytes = max(self.row_bytes, size, 1)
+        self._measured_bytes = max(self._measured_bytes, size, 1)
         for head, targets in zip(self.evaluated.heads, self._targets, strict=True):
             if head.named_by and head.named_by[0]:
                 _check_names(*head.named_by, outputs)

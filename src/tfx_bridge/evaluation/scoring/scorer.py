@@ -26,7 +26,7 @@ _DENSE_COPIES = 4
 # While it is added up, a score takes about this many times its own size.
 _COPIES_WHILE_ADDING = 16
 # A position's labels and outcomes take about 100 bytes.
-MOST_POSITIONS = 2**16
+MOST_POSITIONS = 2**18
 _COMPUTED = tfma.constants.TRANSFORMED_FEATURES_KEY
 
 
@@ -45,9 +45,15 @@ class Scorer:
         heads = (head for model in self.models for head in model.heads)
         return any(head.prediction.needs & ALL_SCORES for head in heads)
 
-    def score(self, rows: Rows, extracted: Extracted | None = None) -> Iterator[ScoredBatch]:
+    def read(self, rows: Rows, extracted: Extracted | None = None) -> list[Block]:
+        """Returns the rows as each model reads them."""
+        sources = {id(model.source): model.source for model in self.models}
+        blocks = {key: source.read(rows, extracted) for key, source in sources.items()}
+        return [blocks[id(model.source)] for model in self.models]
+
+    def score(self, read: Sequence[Block]) -> Iterator[ScoredBatch]:
         """Yields the whole block at once, or in pieces if it has many scores or positions."""
-        passes = self._passes(rows, extracted)
+        rows, extracted, passes = read[0].rows, read[0].extracted, self._passes(read)
         shapes = np.hstack([each.row_shapes for each in passes])
         if (shapes != shapes[0]).any():
             # Padding would change what a model sees, so only rows of one shape share a call.
@@ -55,7 +61,7 @@ class Scorer:
             order = np.argsort(groups.ravel(), kind="stable")
             if (np.diff(order) != 1).any():
                 rows, shapes = rows[order], shapes[order]
-                passes = self._passes(rows, extracted)
+                passes = self._passes(self.read(rows, extracted))
         ends = np.append(1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1)), len(rows))
         blocks = {each.evaluated.name: each.block for each in passes}
         coded = {name: Coded.of_feature(name, [*blocks.values()]) for name in self.slicer.features}
@@ -74,11 +80,8 @@ class Scorer:
                 rows=rows[span],
             )
 
-    def _passes(self, rows: Rows, extracted: Extracted | None) -> list[ModelPass]:
-        sources = {id(model.source): model.source for model in self.models}
-        blocks = {key: source.read(rows, extracted) for key, source in sources.items()}
-        own = [blocks[id(model.source)] for model in self.models]
-        return list(map(ModelPass, self.models, own, shared_targets(self.models, own)))
+    def _passes(self, read: Sequence[Block]) -> list[ModelPass]:
+        return list(map(ModelPass, self.models, read, shared_targets(self.models, read)))
 
     def _in_steps(
         self, passes: Sequence[ModelPass], ends: np.ndarray, record_bytes: int
@@ -102,7 +105,7 @@ class Scorer:
                 steps, first = [], start
 
     def _step_rows(self, passes: Sequence[ModelPass], most: int) -> int:
-        """One row at first: a signature need not declare the shape of its output."""
+        """One row at first, where a model does not declare the shape of its output."""
         sizes, rows = [each.row_bytes for each in passes], 1
         if all(sizes):
             row_bytes = _DENSE_COPIES * sum(sizes) if self.keeps_scores else max(sizes)

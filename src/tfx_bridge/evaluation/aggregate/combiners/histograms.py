@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tfx_bridge.compat import combiners as compat
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, BinnedSums, Results, Sums
 from tfx_bridge.evaluation.aggregate.examples import Examples
-from tfx_bridge.evaluation.aggregate.pairing import Pairing
+from tfx_bridge.evaluation.aggregate.pairing import Pairing, row_sums
 
 _Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 _EPSILON = 1e-7
@@ -91,16 +91,28 @@ class AtOneThreshold(Sums):
     key: Any
     pairing: Pairing
     threshold: float
+    precision: ClassVar[type | None] = None
 
     def terms(self, batch: Examples) -> list[np.ndarray]:
         label, score, weight = self.pairing.flat(batch)
         check_shares(label)
-        said = score > self.threshold
-        cells = (label * said, (1 - label) * ~said, (1 - label) * said, label * ~said)
-        return [(weight * cell).sum(axis=1) for cell in cells]
+        said = score.astype(self.precision or score.dtype, copy=False) > self.threshold
+        positive, negative = weight * label, weight * (1 - label)
+        cells = (positive * said, negative * ~said, negative * said, positive * ~said)
+        return list(map(row_sums, cells))
 
     def values(self, *totals: float) -> Results:
         return {self.key: compat.Matrices([self.threshold], *np.array(totals)[:, None])}
+
+
+class _AtTheThreshold(AtOneThreshold):
+    """Gives what `_AtThresholds` would for one, and keeps four numbers."""
+
+    precision = float
+
+    def values(self, *totals: float) -> Results:
+        entry = compat.ThresholdEntry(compat.Matrix(*totals), [], [], [], [])
+        return {self.key: {self.threshold: entry}}
 
 
 def quicker(derived: Any) -> Any:
@@ -156,8 +168,11 @@ def _histogram(combiner: Any, keys: Sequence[Any]) -> Accumulator | None:
 
 def _at_thresholds(combiner: Any, keys: Sequence[Any]) -> Accumulator | None:
     settings = compat.settings_of(combiner)
-    is_plain = settings.enable_fractional_labels and not settings.example_id_key
-    return _AtThresholds(combiner, keys[0]) if is_plain else None
+    if not settings.enable_fractional_labels or settings.example_id_key:
+        return None
+    if len(settings.thresholds) == 1:
+        return _AtTheThreshold(keys[0], Pairing.of(combiner, keys[0]), float(*settings.thresholds))
+    return _AtThresholds(combiner, keys[0])
 
 
 COMBINERS: dict[str, Callable[..., Accumulator | None]] = {

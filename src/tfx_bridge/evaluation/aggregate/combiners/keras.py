@@ -14,7 +14,7 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.aggregate.accumulator import CellByCell, Results, Sums
 from tfx_bridge.evaluation.aggregate.examples import Examples
 from tfx_bridge.evaluation.aggregate.groups import Groups
-from tfx_bridge.evaluation.aggregate.pairing import Pairing, Pairs
+from tfx_bridge.evaluation.aggregate.pairing import Pairing, Pairs, row_sums
 from tfx_bridge.metrics import ratio
 from tfx_bridge.metrics.share import Share
 
@@ -52,7 +52,7 @@ class KerasMean(Sums):
         weight = np.broadcast_to(weight, values.shape)
         if (mask := keras_mask(result)) is not None:
             weight = weight * np.reshape(mask, values.shape)
-        return [each.reshape(len(batch), -1).sum(axis=1) for each in (values * weight, weight)]
+        return [row_sums(each.reshape(len(batch), -1)) for each in (values * weight, weight)]
 
     def values(self, *totals: float) -> Results:
         total, weight = totals

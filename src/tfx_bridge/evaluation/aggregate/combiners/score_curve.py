@@ -46,16 +46,19 @@ def _compact(state: _State) -> _Counts:
     """Returns ascending, distinct keys, and few enough of them."""
     bits = max(each.dropped_bits for each in state)
     keys = np.concatenate([each.keys_without(bits) for each in state])
+    weights = [np.concatenate(each) for each in list(zip(*state, strict=True))[2:]]
     if bits:
         # Most keys now repeat, and hashing them is faster than sorting.
         slots, keys = pd.factorize(keys)
-    else:
-        keys, slots = np.unique(keys, return_inverse=True)
-    order, weights = np.argsort(keys, kind="stable"), list(zip(*state, strict=True))[2:]
+        weights = [np.bincount(slots, each) for each in weights]
+    keys = keys[order := keys.argsort()]
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    (firsts,) = is_first.nonzero()
     counts = _Counts(
-        bits, keys[order], *(np.bincount(slots, np.concatenate(w))[order] for w in weights)
+        bits, keys[firsts], *(np.add.reduceat(each[order], firsts) for each in weights)
     )
-    if len(keys) <= _MOST_KEYS:
+    if len(firsts) <= _MOST_KEYS:
         return counts
     # Two neighbours become one key once all the bits in which they differ are dropped.
     differing = (counts.keys[1:] ^ counts.keys[:-1]) >> _FOLD_BITS
@@ -92,8 +95,8 @@ class ScoreCurve(Accumulator):
     def results(self, state: _State, leave_out: Sequence[int]) -> list[Results]:
         _, keys, *weights = _compact(state)
         bins, folds = np.zeros(len(keys), int), keys & _FOLD_MASK
-        np.cumsum((keys[1:] ^ keys[:-1]) > _FOLD_MASK, out=bins[1:])
-        cuts, results = range(bins.max(initial=0) + 2), []
+        bins[1:] = ((keys[1:] ^ keys[:-1]) > _FOLD_MASK).cumsum()
+        cuts, results = range(bins[-1] + 2 if len(bins) else 2), []
         for fold in (None, *leave_out):
             positive, negative = weights if fold is None else (w * (folds != fold) for w in weights)
             counts = split_at_each(bins, positive, negative, len(cuts))

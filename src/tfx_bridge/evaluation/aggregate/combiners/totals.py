@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from tfx_bridge.compat import analysis
-from tfx_bridge.compat.combiners import CLASS_SHARES, settings_of
+from tfx_bridge.compat.combiners import CLASS_SHARES, mean_of_totals, settings_of
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, Results, Sums
 from tfx_bridge.evaluation.aggregate.examples import Examples
-from tfx_bridge.evaluation.aggregate.pairing import Pairing, by_example
+from tfx_bridge.evaluation.aggregate.pairing import Pairing, by_example, row_sums
 from tfx_bridge.metrics import ratio
 from tfx_bridge.metrics.reductions import clipped_loss
 
@@ -64,6 +64,19 @@ class _LabelsAndPredictions(_Totals):
             raise BridgeError("TFMA has no mean label, mean prediction or calibration at top_k.")
         label, prediction, weight = self.flat(batch)
         return _weighted(weight, label, prediction, 1)
+
+
+def quicker(derived: Any) -> Any:
+    """TFMA's means take longer than the rest of a slice, and are NaN if all weights are tiny."""
+    if (found := mean_of_totals(derived)) is None:
+        return derived
+    (source, total), (key,) = found, derived.keys
+
+    def result(values: Results) -> Results:
+        totals = values[source]
+        return {key: ratio(getattr(totals, total), totals.total_weighted_examples)}
+
+    return type(derived)(derived.keys, result)
 
 
 class _Pearson(_Totals):
@@ -192,7 +205,7 @@ class _PredictionDifference(_Comparison, _Mean):
 
 
 def _weighted(weight: np.ndarray, *terms: Any) -> _Terms:
-    return [(weight * term).sum(axis=1) for term in terms]
+    return [row_sums(weight * term) for term in terms]
 
 
 def _only_weight(weight: np.ndarray) -> np.ndarray:

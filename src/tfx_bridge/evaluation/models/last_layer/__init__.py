@@ -1,5 +1,5 @@
 """Runs a model up to its last layer, and reduces that layer's scores without ever holding them.
 
-`flat_function` opens a signature's graph, `proof` finds the layer in it, and `cutting` makes the
+A `FlatFunction` opens a signature's graph, `proof` finds the layer in it, and `cutting` makes the
 function that stops there. `tiles` and `on_device` then reduce a `Deferred` to a `Summary`.
 """

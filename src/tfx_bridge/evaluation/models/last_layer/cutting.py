@@ -8,13 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_bridge.evaluation.graphs import facts
+from tfx_bridge.evaluation.graphs.flat_function import AttrValue, FlatFunction, node_name, operands
 from tfx_bridge.evaluation.models.last_layer.deferred import Layer
-from tfx_bridge.evaluation.models.last_layer.flat_function import (
-    AttrValue,
-    FlatFunction,
-    node_name,
-    operands,
-)
 from tfx_bridge.evaluation.models.last_layer.proof import (
     ACTIVATIONS,
     ADDS,

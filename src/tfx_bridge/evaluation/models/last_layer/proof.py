@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_bridge.evaluation.graphs.facts import attribute, constant_in
-from tfx_bridge.evaluation.models.last_layer.flat_function import FlatFunction, node_name, operands
+from tfx_bridge.evaluation.graphs.flat_function import FlatFunction, node_name, operands
 
 ACTIVATIONS = ("Softmax", "LogSoftmax")
 ADDS = ("BiasAdd", "Add", "AddV2")

@@ -43,6 +43,7 @@ class FlatFunction:
         self.nodes: dict[str, Any] = {}
         arguments = [each.name for each in self._definition.signature.input_arg]
         self.inputs = arguments[: len(arguments) - len(function.captured_inputs)]
+        self._specs = tf.nest.flatten(function.structured_input_signature[1])
         results = self._write_out(self._definition, arguments)
         for node in self.nodes.values():
             node.input[:] = [*map(self._resolved, operands(node)), *self._waits_for(node)]
@@ -122,6 +123,21 @@ class FlatFunction:
             "Const", [], value=AttrValue(tensor=tensor), dtype=AttrValue(type=tensor.dtype)
         )
 
+    def feed(self, specs: Mapping[str, tf.TensorSpec]) -> None:
+        """Makes these tensors its inputs, in place of the old ones."""
+        names = {tensor: f"fed_{index}" for index, tensor in enumerate(specs)}
+        gone = {f"^{node_name(tensor)}" for tensor in specs}
+        for node in self.nodes.values():
+            node.input[:] = [names.get(each, each) for each in node.input if each not in gone]
+        self.outputs = {name: names.get(each, each) for name, each in self.outputs.items()}
+        arguments = self._definition.signature.input_arg
+        del arguments[: len(self.inputs)]
+        for index, (tensor, spec) in enumerate(specs.items()):
+            argument = type(self._definition.signature).ArgDef(name=names[tensor])
+            argument.type = spec.dtype.as_datatype_enum
+            arguments.insert(index, argument)
+        self.inputs, self._specs = list(names.values()), list(specs.values())
+
     def function_of(
         self, outputs: Mapping[str, tuple[str, tf.DType]], checks: Collection[str] = ()
     ) -> Callable[..., dict[str, tf.Tensor]]:
@@ -140,8 +156,8 @@ class FlatFunction:
             last.attr["T"].type = dtype.as_datatype_enum
             made.signature.output_arg.add(name=f"result_{index}", type=dtype.as_datatype_enum)
             made.ret[f"result_{index}"] = f"{last.name}:output:0"
-        specs = tf.nest.flatten(self._function.structured_input_signature[1])
-        specs, captured = specs if needed & set(self.inputs) else [], self._function.captured_inputs
+        specs = self._specs if needed & set(self.inputs) else []
+        captured = self._function.captured_inputs
         skipped = [None] * (len(self.inputs) - len(specs))
 
         def call(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -8,7 +8,7 @@ _Item = TypeVar("_Item")
 
 
 def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Inflating and decoding release the interpreter's lock, so a thread does them for free."""
+    """Inflating and parsing release the interpreter's lock, so a thread does them for free."""
     with ThreadPoolExecutor(1, "read_ahead") as thread:
         coming = thread.submit(next, items, None)
         while (item := coming.result()) is not None:

@@ -224,8 +224,9 @@ def evaluate(folder, eval_config, label=None, *, executor=Executor, properties=N
         "blessing": [artifact(TYPES.ModelBlessing, root / "blessing")],
     }
     inputs, properties = arguments_of(eval_config, label, properties, inputs)
-    # One worker would not shuffle, and so never pickle or merge a state.
-    arguments = ["--runner=FnApiRunner", "--direct_num_workers=2", "--sdk_container_image=unused"]
+    arguments = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
+    # With one worker, ours would never pickle or merge a state.
+    arguments += ["--direct_num_workers=2"] if executor is Executor else []
     result = Result(str(root / "evaluation"), outputs["blessing"][0])
     try:
         executor(executor.Context(beam_pipeline_args=arguments)).Do(inputs, outputs, properties)

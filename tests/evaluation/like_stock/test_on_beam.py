@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from tests.evaluation import without_beam
 from tests.evaluation.like_stock.compare import assert_like_stock, assert_same_output
 from tests.evaluation.support import config, echo_model, evaluate, metric, rows_of, write_examples
 from tfx_bridge import load_metrics
@@ -57,17 +58,11 @@ def test_the_values_are_stocks_and_so_are_the_sizes_of_the_intervals(tmp_path, i
     assert sum(found.values()) == approx(sum(expected.values()), rel=0.3)
 
 
-class OnTwoWorkers(Executor):
-    def __init__(self, context):
-        context.beam_pipeline_args.append("--direct_num_workers=2")
-        super().__init__(context)
-
-
 def test_two_workers_give_the_same_intervals(tmp_path, inputs):
     metrics = resampled("AUC", "MeanSquaredError")
     metrics.metrics_specs.add(metrics=[metric("QueryStatistics")], query_key="query")
-    alone = evaluate(tmp_path, metrics, properties=BRIDGE, **inputs)
-    shared = evaluate(tmp_path, metrics, executor=OnTwoWorkers, properties=BRIDGE, **inputs)
+    alone = without_beam.evaluate(tmp_path, metrics, properties=BRIDGE, **inputs)
+    shared = evaluate(tmp_path, metrics, properties=BRIDGE, **inputs)
     assert_same_output(shared.uri, alone.uri)
     assert errors_of(shared) == approx(errors_of(alone))
 

@@ -1,10 +1,10 @@
 """What a label's values and a model's predictions look like, before anything is known of them."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,9 @@ from tfx_bridge.errors import unknown_name
 from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.blocks.source import BlockSource
 from tfx_bridge.evaluation.graphs.facts import Ending
+from tfx_bridge.evaluation.models.last_layer.deferred import FEWEST_CLASSES
 from tfx_bridge.evaluation.models.model import Model
+from tfx_bridge.evaluation.models.saved_model import SignatureModel
 from tfx_bridge.evaluation.models.stored_columns import StoredColumns
 from tfx_bridge.evaluation.plan import label_inference
 from tfx_bridge.evaluation.scoring.model_pass import ragged_shapes
@@ -32,12 +34,13 @@ _MOST_SCORES = 2**18
 
 @dataclasses.dataclass(frozen=True)
 class LabelValues:
-    """`shape` is a row's, without its axes of size 1. `distinct` stops once there are many."""
+    """`shape` is a row's, without its axes of size 1. `pieces` yields the values of many rows."""
 
     key: str
     shape: tuple[int | None, ...]
-    distinct: np.ndarray
+    is_text: bool
     is_one_hot: bool
+    pieces: Iterator[np.ndarray]
 
     @staticmethod
     def of(key: str, sample: Block, source: BlockSource, examples: ExampleSource) -> "LabelValues":
@@ -46,18 +49,21 @@ class LabelValues:
             raise unknown_name("The label", key, "features", sample.computed_first)
         values, present = map(np.asarray, densify(sample.computed_first[key]))
         shape = _axes(label_inference.row_shape(sample.computed_first[key], present))
-        is_vector = len(shape) == 1 and None not in shape and values.dtype != object
+        is_text = values.dtype == object
+        is_vector = len(shape) == 1 and None not in shape and not is_text
         is_one_hot = is_vector and bool(np.allclose(values.reshape(len(values), -1).sum(1), 1))
-        distinct = pd.unique(values[present])
-        for block in () if shape else _blocks_with([key], sample, source, examples):
-            if len(distinct) > FEW_CLASSES:
-                break
-            distinct = pd.unique(np.concatenate([distinct, _values_in(block.computed_first[key])]))
-        return LabelValues(key, shape, np.sort(distinct[~pd.isna(distinct)]), is_one_hot)
+        later = () if shape else _values_of(key, sample, source, examples)
+        return LabelValues(
+            key, shape, is_text, is_one_hot, itertools.chain([values[present]], later)
+        )
 
-    @property
-    def is_text(self) -> bool:
-        return self.distinct.dtype == object
+    @functools.cached_property
+    def distinct(self) -> np.ndarray:
+        """It stops once there are more than a few."""
+        found = pd.unique(next(self.pieces))
+        while len(found) <= FEW_CLASSES and (more := next(self.pieces, None)) is not None:
+            found = pd.unique(np.concatenate([found, more]))
+        return np.sort(found[~pd.isna(found)])
 
     @property
     def are_whole(self) -> bool:
@@ -98,11 +104,10 @@ class Predictions:
         model: Model, output: str, sample: Block, source: BlockSource, examples: ExampleSource
     ) -> "Predictions":
         shape = _axes(label_inference.output_shape(model, output, sample))
-        values = _first_values(model, output, sample, math.prod(filter(None, shape)))
+        values = _first_values(model, output, sample, shape)
         dtype, ending = model.outputs[output].dtype, model.ending(output)
         if isinstance(model, StoredColumns) and not shape and dtype != tf.string:
-            blocks = _blocks_with([output], sample, source, examples)
-            found = (_values_in(block.computed_first[output]) for block in blocks)
+            found = _values_of(output, sample, source, examples)
             ends = [end(each, initial=values.flat[0]) for each in found for end in _ENDS]
             values = np.append(values, ends)[:, None]
         _, listed = label_inference.class_list(model, sample) or ("", [])
@@ -152,8 +157,13 @@ class Predictions:
 _ENDS = (np.nanmin, np.nanmax)
 
 
-def _first_values(model: Model, output: str, sample: Block, size: int) -> np.ndarray:
-    """Only rows whose lists are equally long share a call."""
+def _first_values(
+    model: Model, output: str, sample: Block, shape: Sequence[int | None]
+) -> np.ndarray:
+    """Only rows whose lists are equally long share a call. A large last layer gives no values."""
+    size = _MOST_SCORES if None in shape else math.prod(filter(None, shape))
+    if isinstance(model, SignatureModel) and shape and (shape[-1] or 0) >= FEWEST_CLASSES:
+        return np.zeros((0, 1))
     inputs = model.inputs(sample)
     shapes = ragged_shapes(inputs, len(sample))
     alike = int(np.logical_and.accumulate((shapes == shapes[0]).all(axis=1)).sum())
@@ -163,20 +173,17 @@ def _first_values(model: Model, output: str, sample: Block, size: int) -> np.nda
     return values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
 
 
-def _blocks_with(
-    names: Sequence[str], sample: Block, source: BlockSource, examples: ExampleSource
-) -> Iterator[Block]:
-    source = source.narrowed(names, sample)
+def _values_of(
+    name: str, sample: Block, source: BlockSource, examples: ExampleSource
+) -> Iterator[np.ndarray]:
+    """Yields one feature's values, a block at a time."""
+    source = source.narrowed([name], sample)
     is_quick = examples.table is not None and not (source.graph or source.preprocessors)
     rows = BATCH_ROWS if is_quick else min(_BLOCK_ROWS, source.rows_within(4 * BLOCK_BYTES))
     blocks = examples.narrowed(source.columns).blocks(rows)
-    return map(source.read, blocks if is_quick else itertools.islice(blocks, _MOST_BLOCKS))
-
-
-def _values_in(feature: Any) -> np.ndarray:
-    if isinstance(feature, tf.Tensor):
-        return np.asarray(feature).ravel()
-    return np.asarray(getattr(feature, "flat_values", feature.values))
+    for block in blocks if is_quick else itertools.islice(blocks, _MOST_BLOCKS):
+        values, present = map(np.asarray, densify(source.read(block).computed_first[name]))
+        yield values[present]
 
 
 def _axes(shape: Sequence[int | None]) -> tuple[int | None, ...]:

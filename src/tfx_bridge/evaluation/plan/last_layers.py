@@ -10,6 +10,7 @@ from tfx_bridge.errors import brief_message
 from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.models.frame_model import FrameModel
 from tfx_bridge.evaluation.models.last_layer.cut_signature import CutSignature
+from tfx_bridge.evaluation.models.last_layer.deferred import FEWEST_CLASSES
 from tfx_bridge.evaluation.models.last_layer.proof import CannotCut
 from tfx_bridge.evaluation.models.saved_model import SignatureModel
 from tfx_bridge.evaluation.models.stored_columns import StoredColumns
@@ -20,8 +21,6 @@ from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel
 from tfx_bridge.evaluation.scoring.predictions.streamed import ALL_SCORES, Streamed
 
 _LOG = logging.getLogger("tfx_bridge.evaluation")
-# With fewer, the last layer costs too little for cutting it to pay.
-FEWEST_CLASSES = 1000
 _CHECKED_ROWS, _CHECKED_BYTES = 4, 2**26
 
 

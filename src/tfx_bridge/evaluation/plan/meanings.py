@@ -16,10 +16,10 @@ from tfx_bridge.evaluation.collectors import COLLECTORS
 from tfx_bridge.evaluation.graphs.facts import Ending
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.models.extracted import ExtractedModel
+from tfx_bridge.evaluation.models.last_layer.deferred import FEWEST_CLASSES
 from tfx_bridge.evaluation.plan import label_checks
 from tfx_bridge.evaluation.plan.heads import PlannedModel
 from tfx_bridge.evaluation.plan.label_inference import output_shape
-from tfx_bridge.evaluation.plan.last_layers import FEWEST_CLASSES
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.predictions import GIVES, prediction_for
 from tfx_bridge.evaluation.scoring.predictions.evidence import Evidence

@@ -69,8 +69,9 @@ def task_of(
     if given is not None and not _is_open(given, label, models):
         has_one_score = given.prediction == "scores" and not all(each.shape for each in models)
         if has_one_score and given.encoding == "one_hot" and len(given.given_names or ()) == 2:
-            given = LabelTransform(**given.arguments() | {"encoding": "identity"})
-        return Task(_metrics_for(given, label, models), given)
+            said: dict[str, Any] = {**given.arguments(), "encoding": "identity"}
+            given = LabelTransform(**said)
+        return Task(() if has_metrics(config) else _metrics_for(given, label, models), given)
     if not len(label.distinct):
         raise BridgeError(f"No row has a label {label.key!r}, so there is nothing to evaluate.")
     found = _Finder(label, models, given, config).find()

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+# With fewer, the last layer costs too little for cutting it to pay.
+FEWEST_CLASSES = 1000
 # Whole rows of scores are made for as many positions at a time as have this many.
 _SCORES_AT_ONCE = 2**22
 _ACTIVATIONS = {"Softmax": tf.nn.softmax, "LogSoftmax": tf.nn.log_softmax, None: tf.identity}

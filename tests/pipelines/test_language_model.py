@@ -133,7 +133,8 @@ def test_a_second_run_uses_the_cache_and_the_baseline(first_demo, second_run):
     assert second_run["baseline_perplexity"] == pytest.approx(second_run["perplexity"])
     assert second_run["blessed"] is True
     assert second_run["notes"] == [
-        f"{first_demo.text} was read as utf-16. If its letters look wrong, set --encoding."
+        f"{first_demo.text} was read as utf-16. If its letters look wrong, name its encoding with "
+        "--encoding (encoding= in Python)."
     ]
 
 

@@ -122,10 +122,27 @@ def evaluate_saved_model(
     examples: str | Sequence[str],
     label_transform: _Labels | None,
     output: str,
+    *,
+    eval_config: Any = None,
+    transform_graph: str | None = None,
+    baseline_model: str | None = None,
+    max_batch_bytes: int | None = None,
+    beam_args: Sequence[str] = (),
     **arguments: Any,
 ) -> bool | None:
     """Calls `evaluate`, and returns whether the thresholds hold, or None if there are none."""
-    return evaluate(examples, label_transform, model=model, output=output, **arguments).blessed
+    return evaluate(
+        examples,
+        label_transform,
+        model=model,
+        baseline_model=baseline_model,
+        eval_config=eval_config,
+        output=output,
+        transform_graph=transform_graph,
+        beam_args=beam_args,
+        max_batch_bytes=max_batch_bytes,
+        **arguments,
+    ).blessed
 
 
 def parse_config(given: Any, source: str) -> Any:

@@ -14,6 +14,7 @@ def test_a_model_with_a_table_may_be_dropped_from_deep_inside_other_objects(tmp_
     for depth in range(38, 52):
         owner = PerProcess(lambda: tf.saved_model.load(str(tmp_path / "Format-Serving")))
         loaded = weakref.ref(owner.get())
+        PerProcess(set).get()  # Beam keeps the latest alive.
         for _ in range(depth):
             owner = [owner]
         del owner

@@ -23,6 +23,7 @@ from tfx_bridge.evaluation.plan.plan import make_plan
 from tfx_bridge.storage.formats import DETAILS
 
 _LOG = logging.getLogger("tfx_bridge.evaluation")
+_OBJECTS_A_COLLECTION = 20_000
 _LABEL_ARGUMENT = re.compile(
     r"\b(LabelTransform|ignore_id|from_logits=[TF]|encoding=|on_unknown|class_names|prediction=)"
 )
@@ -71,15 +72,17 @@ def _program_has_frozen() -> bool:
 
 @contextlib.contextmanager
 def imports_frozen() -> Iterator[None]:
-    """TensorFlow and TFX hold millions of objects, and a full collection of garbage visits all."""
-    if _program_has_frozen():
+    """TensorFlow and TFX hold millions of objects, and a full collection of garbage visits all.
+
+    Each slice adds more, so collections are also made rarer.
+    """
+    with contextlib.ExitStack() as undo:
+        if not _program_has_frozen():
+            gc.freeze()
+            undo.callback(gc.unfreeze)
+        undo.callback(gc.set_threshold, *(thresholds := gc.get_threshold()))
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_A_COLLECTION))
         yield
-        return
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
 
 
 @contextlib.contextmanager

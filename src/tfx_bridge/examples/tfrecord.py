@@ -78,7 +78,7 @@ def _inflated(pieces: Iterator[bytes], path: str) -> Iterator[bytes]:
 
 def _whole_records(content: bytes, path: str) -> tuple[list[bytes], bytes, int]:
     """Returns the records, the bytes after them, and how long those must be to read on."""
-    records, checksums = [], []
+    records = []
     start, header_size, size = 0, _HEADER.size, len(content)
     while (end := (first := start + header_size)) <= size:
         length = _length_in(content[start:first])
@@ -87,10 +87,11 @@ def _whole_records(content: bytes, path: str) -> tuple[list[bytes], bytes, int]:
         if (end := first + length + _CHECKSUM_BYTES) > size:
             break
         records.append(content[first : first + length])
-        checksums.append(content[first + length : end])
         start = end
     found = np.fromiter(map(google_crc32c.value, records), np.uint64, len(records))
-    if (_masked(found) != np.frombuffer(b"".join(checksums), "<u4")).any():
+    ends = np.cumsum(np.fromiter(map(len, records), int) + header_size + _CHECKSUM_BYTES)
+    stored = np.frombuffer(content, np.uint8)[ends[:, None] + np.arange(-_CHECKSUM_BYTES, 0)]
+    if (_masked(found) != stored.view("<u4")[:, 0]).any():
         raise _damaged(path)
     return records, content[start:], end - start
 

@@ -44,7 +44,7 @@ def mended(computations: Sequence[Any], classes: Collection[str], *, is_exact: b
         if compat.gives_matrices(each):
             matrices, metric = each.keys[-1], computations[index + 1]
             if type(metric) is _Derived:
-                result = functools.partial(_from_matrices, metric.result, matrices, classes)
+                result = functools.partial(_from_matrices, metric.result, matrices, set(classes))
                 found[index + 1] = _Derived(metric.keys, result)
             if better := _in_place_of_histogram(each, computations[index - 1], is_exact=is_exact):
                 found[index - 1] = None
@@ -71,19 +71,20 @@ def _in_place_of_histogram(derived: Any, histogram: Any, *, is_exact: bool) -> A
     return ScoreCurve(found.matrices_key, pairing) if is_exact else None
 
 
-def _from_matrices(result: Any, key: Any, classes: Collection[str], values: Results) -> Results:
-    cells = {name: getattr(values[key], name)[0] for name in ("tp", "tn", "fp", "fn")}
+def _from_matrices(result: Any, key: Any, classes: set[str], values: Results) -> Results:
+    matrices = values[key]
+    cells = {name: float(getattr(matrices, name)[0]) for name in ("tp", "tn", "fp", "fn")}
     rarer = min(cells["tp"] + cells["fn"], cells["tn"] + cells["fp"])
     with np.errstate(all="ignore"):
         found = dict(result(values))
     for own, value in found.items():
-        if CURVES.intersection(classes) and rarer <= 0:
+        if rarer <= 0 and CURVES & classes:
             found[own] = value * math.nan
         elif isinstance(value, float):
-            for name in _LOWEST.keys() & classes:
+            for name in classes & _LOWEST.keys():
                 # A sum over many thresholds may miss 1 by its last digit.
                 found[own] = Share(round(value, 14), rarer, lowest=_LOWEST[name], is_count=False)
-            for name in _DENOMINATORS.keys() & classes:
+            for name in classes & _DENOMINATORS.keys():
                 found[own] = Share(value, sum(map(cells.__getitem__, _DENOMINATORS[name].split())))
     return found
 

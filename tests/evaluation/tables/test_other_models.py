@@ -117,6 +117,15 @@ def test_several_classes_go_by_name(tmp_path, evaluate, names, form):
         assert found["categorical_crossentropy"] == pytest.approx(loss, rel=1e-4)
 
 
+def test_ids_are_not_matched_to_a_model_s_named_classes_by_guessing(evaluate):
+    model = logistic(np.where(TRAIN.churned, "left", "stayed"))
+    with pytest.raises(BridgeError, match="are for the classes 'left', 'stayed'"):
+        evaluate(ROWS, "churned", model=model)
+    found = evaluate(ROWS, LabelTransform("churned", class_names=["stayed", "left"]), model=model)
+    expected = metrics.roc_auc_score(ROWS.churned, model.predict_proba(ROWS[NUMBERS])[:, 0])
+    assert found.overall()["auc"] == pytest.approx(expected)
+
+
 def test_a_baseline_may_lack_a_class(evaluate):
     names = ["low", "mid", "high", "top"]
     label, rows = np.where(TRAIN.age > 70, "top", tiers(TRAIN, names)), ROWS.copy()

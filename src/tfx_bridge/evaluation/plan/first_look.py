@@ -90,12 +90,16 @@ class LabelValues:
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
-    """One output of one model. `shape` is as a label's, and `values` has some rows of it."""
+    """One output of one model. `shape` is as a label's, and `values` has some rows of it.
+
+    Unless it `knows_classes`, `classes` may be only the names of some columns.
+    """
 
     shape: tuple[int | None, ...]
     dtype: tf.DType
     values: np.ndarray
     classes: Sequence[str]
+    knows_classes: bool
     is_linear: bool
     is_regressor: bool
 
@@ -115,8 +119,9 @@ class Predictions:
         if isinstance(model, StoredColumns):
             names = list(source.stacks.get(output, ()))
         classes = names if shape == (len(set(names)),) else []
+        knows = bool(classes and model.classes) and not isinstance(model, StoredColumns)
         return Predictions(
-            shape, dtype, values, classes, ending is Ending.LINEAR, model.is_regressor
+            shape, dtype, values, classes, knows, ending is Ending.LINEAR, model.is_regressor
         )
 
     @property

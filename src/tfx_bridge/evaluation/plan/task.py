@@ -144,6 +144,10 @@ class _Finder:
             return _Found(_BY_KIND["ids"] if label.shape else _CHOICES, arguments)
         if label.shape:
             return self._several_a_row()
+        for each in self.models:
+            if each.knows_classes and not label.may_be_among(each.classes):
+                problem = f"are for the classes {', '.join(map(repr, each.classes[:3]))}"
+                raise self._ambiguous(problem, "class_names=[...], in the order of the ids")
         if not first.shape or (first.is_pair and not self._wants_both_columns):
             return self._one_score()
         return self._classes()

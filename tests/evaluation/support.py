@@ -43,7 +43,8 @@ def serialize(row):
             feature.float_list.value.extend(values)
         elif values.size:
             feature.int64_list.value.extend(values.astype(int))
-    return example.SerializeToString()
+    # A record's bytes choose its resample, and the order of its features varies between processes.
+    return example.SerializeToString(deterministic=True)
 
 
 def rows_of(**columns):

@@ -51,14 +51,13 @@ def _feature_name(name: str, given: Any) -> str:
 
 
 def _feature_names(name: str, given: Any) -> dict[str, str]:
-    found = (
-        {k: as_one_name(v) for k, v in given.items()} if isinstance(given, Mapping) else {"": ""}
+    if isinstance(given, Mapping):
+        found = {k: as_one_name(v) for k, v in given.items()}
+        if all(isinstance(each, str) and each for each in (*found, *found.values())):
+            return found
+    raise BridgeError(
+        f"{name} must be a dict from a signature's inputs to features, not {given!r}."
     )
-    if not all(isinstance(each, str) and each for each in (*found, *found.values())):
-        raise BridgeError(
-            f"{name} must be a dict from a signature's inputs to features, not {given!r}."
-        )
-    return found
 
 
 def _modules(name: str, given: Any) -> str:

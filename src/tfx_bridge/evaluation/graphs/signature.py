@@ -159,8 +159,7 @@ class Signature:
         rows = len(next(iter(inputs.values()))) if size and inputs else 0
         if not size or size == rows or not rows:
             return self._call(inputs)
-        # The last row fills up the last batch, and what it gives there is dropped.
-        order = np.minimum(np.arange(-(-rows // size) * size), rows - 1).reshape(-1, size)
+        order = full_batches(rows, size)
         parts = [self._call({k: tf.gather(v, each) for k, v in inputs.items()}) for each in order]
         return {name: _joined([part[name] for part in parts], rows) for name in parts[0]}
 
@@ -259,6 +258,11 @@ def cast_input(tensor: tf.Tensor, dtype: tf.DType, what: str) -> tf.Tensor:
         f"{what} takes {dtype.name}, but {problem}. Export the model with an input of the "
         "feature's type, or convert the feature in Transform."
     )
+
+
+def full_batches(rows: int, size: int) -> np.ndarray:
+    """Returns the rows of each batch, for a model that fixes their size. The last row pads."""
+    return np.minimum(np.arange(-(-rows // size) * size), rows - 1).reshape(-1, size)
 
 
 def _joined(parts: list[Any], rows: int) -> Any:

@@ -52,15 +52,15 @@ class FrameModel(Model):
         notes: list[str],
     ) -> "FrameModel":
         """`hidden` are the label and all that would give it away."""
-        own = sample.rows.names if isinstance(sample.rows, TableRows) else sorted(sample.stored)
+        table = sample.rows if isinstance(sample.rows, TableRows) else None
+        own = sorted(sample.stored) if table is None else table.names
         names = list(dict.fromkeys([*own, *sorted(sample.computed)]))
         feed = _Feed(predictor().name, names, hidden, input_features, notes)
         inputs = predictor().inputs
-        has_order = isinstance(sample.rows, TableRows) and not sample.computed and len(inputs) == 1
+        has_order = table is not None and not sample.computed and len(inputs) == 1
         fed_by = {each.name: feed.columns_of(each, has_order=has_order) for each in inputs}
         shown = list(dict.fromkeys(n for each in fed_by.values() for n in each)) or feed.allowed
-        is_table = isinstance(sample.rows, TableRows)
-        parsed = [name for name in shown if name in sample.computed or not is_table]
+        parsed = [name for name in shown if name in sample.computed or table is None]
         lists = [
             n for n in parsed if densify(sample.computed_first[n])[0].shape[1:].num_elements() > 1
         ]
@@ -96,7 +96,7 @@ class FrameModel(Model):
         return {n: tf.constant(v) if v.dtype == object else v for n, v in outputs.items()}
 
     def _as_shown_by(self, rows: pd.DataFrame) -> "FrameModel":
-        """One row shows the size of an answer, before a call on many."""
+        """Two rows show the size of an answer, before a call on many."""
         first = self._answer(rows[:2]).outputs
         size = sum(each[:1].size for each in first.values())
         answer = self._answer(rows[: max(2, 2**20 // max(1, size))])

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfx_bridge import storage
 from tfx_bridge.compat.imports import require_extra
 from tfx_bridge.errors import BridgeError, brief_message
-from tfx_bridge.evaluation.graphs.signature import cast_input
+from tfx_bridge.evaluation.graphs.signature import cast_input, full_batches
 from tfx_bridge.evaluation.models.predictors import Answer, Input, Predictor, values_of
 
 _SUFFIX = ".onnx"
@@ -101,9 +101,7 @@ class Onnx(Predictor):
         return ()
 
     def _run(self, inputs: Mapping[str, np.ndarray], rows: int) -> dict[str, np.ndarray]:
-        """The last row fills up the last batch of a model that fixes their size."""
-        size = self._batch_size or rows
-        order = np.minimum(np.arange(-(-rows // size) * size), rows - 1).reshape(-1, size)
+        order = full_batches(rows, self._batch_size or rows)
         parts = [self._session.run(None, {k: v[at] for k, v in inputs.items()}) for at in order]
         return {
             name: np.concatenate([np.atleast_1d(part[at]) for part in parts])[:rows]

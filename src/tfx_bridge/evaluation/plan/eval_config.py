@@ -40,7 +40,7 @@ def as_run(job: Job) -> Any:
     if job.labels:
         check_label_keys(job.eval_config, job.labels)
     config = _with_models(fairness.expanded(job.eval_config, job.fairness_thresholds), job)
-    if job.labels and not job.finds_task and not any(spec.metrics for spec in config.metrics_specs):
+    if job.labels and not job.finds_task and not has_metrics(config):
         raise BridgeError("The EvalConfig has no metric. Add one to metrics_specs.")
     config = tfma.utils.update_eval_config_with_defaults(
         config, has_baseline=_has_baseline(job) or None, rubber_stamp=True
@@ -50,6 +50,10 @@ def as_run(job: Job) -> Any:
     _check_models(config, job)
     _add_implied_slices(config)
     return config
+
+
+def has_metrics(config: Any) -> bool:
+    return any(spec.metrics for spec in config.metrics_specs)
 
 
 def as_stored(job: Job) -> Any:

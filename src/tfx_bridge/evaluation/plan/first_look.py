@@ -48,7 +48,9 @@ class LabelValues:
         if key not in sample.computed_first:
             raise unknown_name("The label", key, "features", sample.computed_first)
         values, present = map(np.asarray, densify(sample.computed_first[key]))
-        shape = _axes(label_inference.row_shape(sample.computed_first[key], present))
+        shape = label_inference.squeezed(
+            label_inference.row_shape(sample.computed_first[key], present)
+        )
         is_text = values.dtype == object
         is_vector = len(shape) == 1 and None not in shape and not is_text
         is_one_hot = is_vector and bool(np.allclose(values.reshape(len(values), -1).sum(1), 1))
@@ -107,7 +109,7 @@ class Predictions:
     def of(
         model: Model, output: str, sample: Block, source: BlockSource, examples: ExampleSource
     ) -> "Predictions":
-        shape = _axes(label_inference.output_shape(model, output, sample))
+        shape = label_inference.squeezed(label_inference.output_shape(model, output, sample))
         values = _first_values(model, output, sample, shape)
         dtype, ending = model.outputs[output].dtype, model.ending(output)
         if isinstance(model, StoredColumns) and not shape and dtype != tf.string:
@@ -187,9 +189,4 @@ def _values_of(
     rows = BATCH_ROWS if is_quick else min(_BLOCK_ROWS, source.rows_within(4 * BLOCK_BYTES))
     blocks = examples.narrowed(source.columns).blocks(rows)
     for block in blocks if is_quick else itertools.islice(blocks, _MOST_BLOCKS):
-        values, present = map(np.asarray, densify(source.read(block).computed_first[name]))
-        yield values[present]
-
-
-def _axes(shape: Sequence[int | None]) -> tuple[int | None, ...]:
-    return tuple(size for size in shape if size != 1)
+        yield label_inference.present_values(source.read(block).computed_first[name])

@@ -144,7 +144,9 @@ def check_no_other_label(key: str, model: OpenedModel, used: str, job: Job, samp
             made = signature.call_on_examples(sample.rows, sample.stored)[key]
         except BridgeError:
             continue
-        if key not in sample.stored or not np.array_equal(_flat(made), _flat(sample.stored[key])):
+        if key not in sample.stored or not np.array_equal(
+            present_values(made), present_values(sample.stored[key])
+        ):
             raise BridgeError(
                 f"Signature {name!r} makes the label {key!r}, and the examples do not hold the "
                 "same. Add that signature to preprocessing_function_names, or to read the stored "
@@ -184,7 +186,7 @@ def _fitting(
 ) -> dict[str, Any] | None:
     """Returns the arguments that pair the label with the output, or None if there are none."""
     shape, dtype = output_shape(model, output, sample), model.outputs[output].dtype
-    own, other = _axes(label.shape), _axes(shape)
+    own, other = squeezed(label.shape), squeezed(shape)
     if dtype == tf.string or dtype in ID_TYPES:
         ranks = any(map(own_metrics.ranks_ids, readers.specs))
         if other and ranks:
@@ -221,7 +223,7 @@ def _padding(label: _Feature, readers: Readers) -> dict[str, Any]:
     ignored = {metric_arguments(s.metrics[0]).get("ignore_class") for s in readers.need_label}
     if len(ignored) == 1 and None not in ignored:
         return {"ignore_id": ignored.pop()}
-    if not label.is_text and _axes(label.shape) and label.values.min(initial=0) < 0:
+    if not label.is_text and squeezed(label.shape) and label.values.min(initial=0) < 0:
         return {"ignore_id": int(label.values.min())}
     # A user's metric gets the padding, and may well leave it out.
     return {} if readers.need_label else {"ignore_id": -1}
@@ -258,7 +260,7 @@ def _first_outputs(model: Model, sample: Block) -> dict[str, Any]:
     return model.predict({name: each[:1] for name, each in model.inputs(sample).items()})
 
 
-def _axes(shape: _Shape) -> _Shape:
+def squeezed(shape: _Shape) -> _Shape:
     return tuple(size for size in shape if size != 1)
 
 
@@ -269,6 +271,6 @@ def _are_alike(label: _Shape, output: _Shape) -> bool:
     return math.prod(filter(None, label)) == math.prod(filter(None, output))
 
 
-def _flat(feature: Any) -> np.ndarray:
+def present_values(feature: Any) -> np.ndarray:
     values, present = map(np.asarray, densify(feature))
     return values[present]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.job import Job
+from tfx_bridge.evaluation.plan.eval_config import has_metrics
 from tfx_bridge.evaluation.plan.first_look import LabelValues, Predictions
 from tfx_bridge.labels import LabelTransform
 
@@ -56,10 +57,6 @@ def with_tasks(job: Job, tasks: Sequence[Task]) -> Job:
         has_numerals=any(task.has_numerals for task in tasks),
         notes=[*job.notes, *(note for task in tasks for note in task.notes)],
     )
-
-
-def has_metrics(config: Any) -> bool:
-    return any(spec.metrics for spec in config.metrics_specs)
 
 
 def task_of(
@@ -194,9 +191,9 @@ class _Finder:
             return _Found(metrics, as_values | ({"class_names": names} if names else {}), notes)
         if has_metrics(self.config) and not self.given:
             return _Found((), {})
-        if label.is_text or first.is_pair or (label.are_few_ids and first.are_shares):
-            if first.is_pair:
-                raise self._ambiguous(_UNNAMED, "class_names=[...]")
+        if first.is_pair:
+            raise self._ambiguous(_UNNAMED, "class_names=[...]")
+        if label.is_text or (label.are_few_ids and first.are_shares):
             if len(label.distinct) == 2:
                 raise self._ambiguous("do not say which class they are for", "positive_class=...")
             if not first.are_integers or label.is_text:

@@ -19,6 +19,7 @@ from tfx_bridge.labels import LabelTransform, as_label_transforms, labels_to_jso
 _ARTIFACTS = tfx.types.standard_artifacts
 _DECLARED = {
     "examples": compat.ChannelParameter(type=_ARTIFACTS.Examples, optional=True),
+    "baseline_blessing": compat.ChannelParameter(type=_ARTIFACTS.ModelBlessing, optional=True),
     "bundle": compat.ChannelParameter(type=TransformBundle, optional=True),
     "transform_graph": compat.ChannelParameter(type=_ARTIFACTS.TransformGraph, optional=True),
     "label_transform": compat.ExecutionParameter(type=str, optional=True),
@@ -37,6 +38,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
             `examples`, its transformed examples are read.
         label_transform: The label, or one for each model output. It overrides the bundle's.
         transform_graph: Makes the label from raw examples, where there is no bundle.
+        baseline_blessing: The blessing of `baseline_model`, which keeps its results of that day.
 
     The other arguments are described in `tfx_bridge.evaluation.options.Options`.
     """
@@ -49,6 +51,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         bundle: tfx.types.BaseChannel | None = None,
         label_transform: LabelTransform | Sequence[LabelTransform] | None = None,
         transform_graph: tfx.types.BaseChannel | None = None,
+        baseline_blessing: tfx.types.BaseChannel | None = None,
         max_batch_bytes: int | None = None,
         max_fallback_seconds: int | None = None,
         engine: str = "auto",
@@ -58,6 +61,7 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         thresholds_on: str = "value",
         interval_key: str | None = None,
         worst_examples: int = 0,
+        max_drift: float | Mapping[str, float] | None = None,
         **kwargs: Any,
     ) -> None:
         given = {name: value for name, value in locals().items() if name in PROPERTY_TYPES}
@@ -80,6 +84,8 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
             raise BridgeError(
                 "The bundle has the transform graph already. Leave transform_graph out."
             )
+        if baseline_blessing is not None and stock.get("baseline_model") is None:
+            raise BridgeError("baseline_blessing needs baseline_model=, from the same resolver.")
         if options.engine == "stock":
             check_allowed(options, described_by)
         if described_by and eval_config is None:
@@ -92,11 +98,16 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         super().__init__(**{**stock, "examples": stand_in if examples is None else examples})
         values = {
             "examples": examples,
+            "baseline_blessing": baseline_blessing,
             **described,
             **dict.fromkeys(given),
             **options.properties(),
             **at_run_time,
         }
-        self.spec: compat.ComponentSpec = compat.extend_spec(self.spec, _DECLARED, values)
+        declared = dict(_DECLARED)
+        if "max_drift" in at_run_time:
+            # A number, or JSON for a dict or for null.
+            declared["max_drift"] = compat.ExecutionParameter(at_run_time["max_drift"].ptype, True)
+        self.spec: compat.ComponentSpec = compat.extend_spec(self.spec, declared, values)
         # Making an InteractiveContext puts TFMA's widget back, so import time is too early.
         report.register_visualizations()

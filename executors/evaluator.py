@@ -3,19 +3,22 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 from tfx_bridge import storage
-from tfx_bridge.bundle import pushed
+from tfx_bridge.bundle import history, pushed
 from tfx_bridge.compat import evaluator as compat
-from tfx_bridge.compat.components import Artifacts
+from tfx_bridge.compat.components import Artifacts, single
 from tfx_bridge.evaluation import blessing, component_job, stock
 from tfx_bridge.evaluation.job import Unsupported
 from tfx_bridge.evaluation.options import Options
 from tfx_bridge.evaluation.run import evaluate, imports_frozen
 from tfx_bridge.executors.beam import BeamExecutor
+from tfx_bridge.report import runs
 from tfx_bridge.report.evaluation import announce
+from tfx_bridge.report.results import Results
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.formats import DETAILS
+from tfx_bridge.storage.formats import Json
 
 
 class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
@@ -33,23 +36,37 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
             for artifact in blessings:
                 blessing.withdraw(artifact)
             with layout.new_evaluation(evaluation_uri), imports_frozen():
+                run = self._new_run(input_dict, evaluation_uri, exec_properties)
                 inputs, notes = _with_current_baseline(input_dict)
+                earlier = _history_of_baseline(inputs)
                 with storage.explaining_failure(examples, by_beam=True):
                     verdict = self._evaluate(inputs, output_dict, exec_properties)
-                if notes:
-                    details = DETAILS.read(evaluation_uri)
-                    DETAILS.write(evaluation_uri, {**details, "notes": notes + details["notes"]})
-                reason = announce(evaluation_uri).reason
+                evaluation = announce(evaluation_uri, run, earlier, notes)
                 if verdict is not None:
                     blessing.record(blessings[0], verdict, inputs, exec_properties)
                 for artifact in filter(blessing.has_verdict, blessings):
-                    blessing.explain(artifact, reason)
+                    blessing.explain(artifact, evaluation.reason)
+                    if blessing.is_blessed(artifact) and (model := single(inputs, "model")):
+                        own = runs.summary(Results(evaluation.content))
+                        history.keep_in_blessing(artifact, model, own, earlier)
                     for baseline in input_dict.get("baseline_model") or ():
                         pushed.note_baseline(artifact, baseline)
         except BaseException:
             for artifact in blessings:
                 blessing.withdraw(artifact)
             raise
+
+    def _new_run(self, inputs: Artifacts, uri: str, properties: dict) -> Json:
+        """On Vertex AI and Kubeflow, only the output's place names the run."""
+        context, examples = self._context, inputs.get("examples") or inputs.get("bundle") or ()
+        pipeline = getattr(context, "pipeline_info", None)
+        return runs.new_run(
+            [each.uri for each in examples],
+            pipeline=pipeline.id if pipeline else properties.get("pipeline_name"),
+            run=getattr(context, "pipeline_run_id", None) or runs.run_name(uri),
+            span=max((n for n in map(_span, examples) if n is not None), default=None),
+            split=", ".join(component_job.splits_of(properties)),
+        )
 
     def _evaluate(self, inputs: Artifacts, outputs: Artifacts, properties: dict) -> bool | None:
         """Returns the verdict, unless there is none or the stock executor has recorded it."""
@@ -80,6 +97,18 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
                 yield
         finally:
             self._beam_pipeline_args = arguments
+
+
+def _span(examples: Any) -> int | None:
+    """ExampleGen sets a custom property, and an importer may set the declared one."""
+    if examples.has_custom_property("span"):
+        return int(examples.get_custom_property("span"))
+    return int(examples.span) if "span" in examples.mlmd_artifact.properties else None
+
+
+def _history_of_baseline(inputs: Artifacts) -> list[Json]:
+    baseline = single(inputs, "baseline_model")
+    return history.of_baseline(baseline, single(inputs, "baseline_blessing")) if baseline else []
 
 
 def _with_current_baseline(inputs: Artifacts) -> tuple[Artifacts, list[str]]:

@@ -4,7 +4,7 @@ import json
 import uuid
 
 from tfx_bridge import storage
-from tfx_bridge.bundle import pushed
+from tfx_bridge.bundle import history, pushed
 from tfx_bridge.bundle.model_record import copy_record_into
 from tfx_bridge.compat.components import Artifacts, StockPusherExecutor, single
 
@@ -24,11 +24,14 @@ class Executor(StockPusherExecutor):
             super().Do(input_dict, output_dict, exec_properties | {"push_destination": destination})
             version = result.get_string_custom_property("pushed_version")
             whole = storage.join(hidden, version)
-            if model := single(input_dict, "model"):
-                copy_record_into(storage.location(result), model)
-                copy_record_into(whole, model)
+            model, blessing = single(input_dict, "model"), single(input_dict, "model_blessing")
+            runs = history.to_push(model or whole, blessing, folder)
+            for copy in (storage.location(result), whole):
+                if model:
+                    copy_record_into(copy, model)
+                history.write_into(copy, runs)
             # As late as it can be, since another run may push while this one copies.
-            if blessing := single(input_dict, "model_blessing"):
+            if blessing:
                 pushed.require_compared(blessing, whole, folder)
             version = pushed.add_version(whole, folder, at_least=int(version))
         except BaseException:

@@ -1,14 +1,18 @@
 """The executor of Trainer."""
 
 import json
+import logging
 import os
 from typing import Any
 
 from tfx import v1 as tfx
 
 from tfx_bridge import storage
+from tfx_bridge.bundle import Bundle
 from tfx_bridge.bundle.model_record import write_model_record
 from tfx_bridge.compat.components import Artifacts, StockTrainerExecutor, uris_in
+from tfx_bridge.evaluation.drift.training import training_statistics
+from tfx_bridge.storage.formats import Json
 from tfx_bridge.training.inputs import TrainingInputs
 from tfx_bridge.training.properties import (
     ModelProperties,
@@ -16,6 +20,8 @@ from tfx_bridge.training.properties import (
     storable,
     write_model_properties,
 )
+
+_LOG = logging.getLogger(__name__)
 
 
 class _FnArgs(tfx.components.FnArgs):
@@ -36,8 +42,8 @@ class Executor(StockTrainerExecutor):
             super().Do(self._inputs.stock_inputs(), output_dict, exec_properties)
         if not _is_chief():
             return
-        if self._inputs.bundle is not None:
-            write_model_record(model.uri, self._inputs.bundle)
+        if (bundle := self._inputs.bundle) is not None:
+            write_model_record(model.uri, bundle, _statistics(bundle))
         write_model_properties(model.uri, self._fn_args.model_properties)
         publish_model_properties(model)
 
@@ -49,6 +55,15 @@ class Executor(StockTrainerExecutor):
         self._fn_args.__dict__.update(vars(stock), model_properties=ModelProperties())
         self._inputs.add_to(self._fn_args)
         return self._fn_args
+
+
+def _statistics(bundle: Bundle) -> Json | None:
+    try:
+        return training_statistics(bundle)
+    # They are not worth a model that has just been trained. `max_drift` refuses one without them.
+    except Exception:
+        _LOG.exception("The model's record gets no statistics, so its drift cannot be measured.")
+        return None
 
 
 def _is_chief() -> bool:

@@ -16,7 +16,7 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.cli.output.formatting import printable
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, RunFailed
 
-_COMMANDS = ("demo", "evaluate", "inspect", "report", "lineage", "compile", "doctor")
+_COMMANDS = ("demo", "evaluate", "inspect", "report", "history", "lineage", "compile", "doctor")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,7 +13,7 @@ from tfx_bridge import storage
 from tfx_bridge.compat import cloud
 from tfx_bridge.compat.components import CacheKeyDriver
 from tfx_bridge.compat.imports import require_extra
-from tfx_bridge.compat.orchestration import BaseNode, OutputChannel
+from tfx_bridge.compat.orchestration import BaseNode, OutputChannel, is_evaluator
 from tfx_bridge.deploy.refusals import import_problems, refuse_nodes, store_problems
 from tfx_bridge.errors import BridgeError
 
@@ -28,9 +28,9 @@ def compile_job(
 ) -> dict[str, Any]:
     """Returns the Vertex PipelineJob that TFX's KubeflowV2DagRunner makes of the pipeline.
 
-    Unlike that runner alone, this keeps the defaults of RuntimeParameters, and turns the cache off
-    for LatestPushedModel. Like it, this writes a wheel of each `module_file` under the pipeline
-    root.
+    Unlike that runner alone, this keeps the defaults of RuntimeParameters, turns the cache off for
+    LatestPushedModel, and gives an Evaluator Metrics and HTML outputs. Like it, this writes a wheel
+    of each `module_file` under the pipeline root.
 
     Args:
         pipeline: the pipeline, with the root that it has on Vertex.
@@ -63,9 +63,24 @@ def compile_job(
         # Vertex runs no driver of ours, so its cache would not see the files change.
         if issubclass(getattr(node, "driver_class", object), CacheKeyDriver):
             job["pipelineSpec"]["root"]["dag"]["tasks"][node.id].pop("cachingOptions", None)
+        if is_evaluator(node):
+            _add_views(job["pipelineSpec"], node.id, name)
     if output is not None:
         storage.write(storage.location(output), json.dumps(job, indent=2, sort_keys=True).encode())
     return job
+
+
+def _add_views(spec: dict[str, Any], task: str, pipeline_name: str) -> None:
+    from tfx_bridge import vertex_task
+
+    component = spec["components"][spec["root"]["dag"]["tasks"][task]["componentRef"]["name"]]
+    component["outputDefinitions"]["artifacts"] |= {
+        key: {"artifactType": {"schemaTitle": title, "schemaVersion": "0.0.1"}}
+        for key, title in vertex_task.VIEWS.items()
+    }
+    container = spec["deploymentSpec"]["executors"][component["executorLabel"]]["container"]
+    container["command"][-1] = vertex_task.__name__
+    container["args"] += [vertex_task.PIPELINE_FLAG, pipeline_name]
 
 
 def _problems(node: BaseNode) -> Iterator[str]:

@@ -48,6 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--thresholds-on", choices=["value", "interval"], default="value", help=gate)
     related = "give intervals, with the rows that share a value of this feature resampled together"
     add("--interval-key", metavar="KEY", help=related)
+    drift = "fail if a feature has drifted further than this, from 0 to 1; may be repeated"
+    add("--max-drift", type=_limit, action="append", default=[], metavar="[FEATURE=]D", help=drift)
     worst = "copy the N worst rows into the report"
     add("--worst-examples", type=int, default=0, metavar="N", help=worst)
     add("--max-batch-bytes", type=int, metavar="N", help="the budget for one batch of any layer")
@@ -62,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     with chatter_to(None) as terminal, layout.new_evaluation(args.output):
         # All that can be refused without TensorFlow, which takes a while to load.
         _check_paths(args)
-        flags = label_flags.read(args)
+        flags, max_drift = label_flags.read(args), _max_drift(dict(args.max_drift))
         label, examples, graph = _inputs(args, flags)
         config_text, notes = decode(args.eval_config) if args.eval_config else (None, [])
         schema_path = args.schema and layout.schema_file(storage.location(args.schema))
@@ -104,6 +106,7 @@ def run(args: argparse.Namespace) -> int:
                 thresholds_on=args.thresholds_on,
                 interval_key=args.interval_key,
                 worst_examples=args.worst_examples,
+                max_drift=max_drift,
                 max_batch_bytes=args.max_batch_bytes,
             )
         summary = summarize(args.output)
@@ -116,6 +119,22 @@ def _pair(text: str) -> tuple[str, str]:
     if not (name and feature):
         raise argparse.ArgumentTypeError(f"write it as NAME=FEATURE, not {text!r}")
     return name, feature
+
+
+def _limit(text: str) -> tuple[str, float]:
+    feature, _, distance = text.rpartition("=")
+    try:
+        return feature, float(distance)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write it as 0.2 or FEATURE=0.2, not {text!r}") from None
+
+
+def _max_drift(limits: dict[str, float]) -> float | dict[str, float] | None:
+    if "" in limits and len(limits) > 1:
+        raise BridgeError(
+            "Give --max-drift one distance for all features, or one for each by name."
+        )
+    return limits.get("", limits or None)
 
 
 def _check_paths(args: argparse.Namespace) -> None:

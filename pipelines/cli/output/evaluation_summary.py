@@ -25,6 +25,12 @@ def summarize(uri: str) -> dict[str, Any]:
         "metrics": results.numbers(results.overall),
         "baseline_metrics": results.numbers(results.overall, of_baseline=True),
         "slices": {s.name: results.numbers(s.entries) for s in results.slices if not s.is_overall},
+        "drifted": [
+            {"model": model["model"], "feature": each["feature"], "distance": each["distance"]}
+            for model in evaluation.content.get("drift", ())
+            for each in model["features"]
+            if each["drifted"]
+        ],
         "notes": evaluation.content["notes"],
     }
 
@@ -42,6 +48,10 @@ def evaluation_text(summary: dict[str, Any]) -> str:
             for title, numbers in list(slices.items())[:_SLICES_SHOWN]
         ]
         parts.append(as_table([["slice", *names], *rows]) + and_more(len(slices) - _SLICES_SHOWN))
+    if drifted := sorted(summary["drifted"], key=lambda each: -each["distance"]):
+        rows = [[each["feature"], each["model"], each["distance"]] for each in drifted]
+        table = as_table([["drifted", "model", "distance"], *rows[:_SLICES_SHOWN]])
+        parts.append(table + and_more(len(rows) - _SLICES_SHOWN))
     verdict = {True: "blessed", False: "NOT blessed", None: "none"}[summary["blessed"]]
     facts = [
         ["verdict", f"{verdict}. {summary['reason']}"],

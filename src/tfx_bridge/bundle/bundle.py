@@ -265,6 +265,14 @@ class Bundle:
         weights = weights_by_output(self.by_output()) if class_weights else {}
         return reader.parse(records, batch_size, self.label_transforms, weights, one_hot=one_hot)
 
+    def sample(self, splits: Sequence[str], most_rows: int, max_bytes: int) -> tuple[int, Any]:
+        """Returns how many rows it drew evenly from the splits, and their parsed features."""
+        from tfx_bridge.bundle.sample import sample_of
+
+        files = [path for split in splits for path in self.files(split)]
+        summaries = list(map(self._split, splits))
+        return sample_of(files, summaries, self.payload_format, self.schema, most_rows, max_bytes)
+
     def __repr__(self) -> str:
         rows = {split: self.num_examples(split) for split in self.splits}
         labels = ", ".join(map(repr, self.label_transforms))

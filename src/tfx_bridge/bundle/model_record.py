@@ -14,7 +14,7 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.labels import ResolvedLabelTransform
 from tfx_bridge.proto import bundle_pb2
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.formats import MODEL_PROPERTIES, MODEL_RECORD
+from tfx_bridge.storage.formats import MODEL_PROPERTIES, MODEL_RECORD, MODEL_STATISTICS, Json
 
 _GRAPH = "tfx_bridge/transform_graph"
 
@@ -34,8 +34,14 @@ class ModelRecord:
 
         return tft.TFTransformOutput(self.transform_graph_uri)
 
+    @functools.cached_property
+    def statistics(self) -> Json | None:
+        """The distributions of its training features. An older record has none."""
+        root = self.transform_graph_uri.removesuffix(_GRAPH)
+        return MODEL_STATISTICS.read(root) if MODEL_STATISTICS.is_in(root) else None
 
-def write_model_record(model_uri: str, bundle: Bundle) -> None:
+
+def write_model_record(model_uri: str, bundle: Bundle, statistics: Json | None = None) -> None:
     root = storage.location(model_uri)
     storage.copy_folder(bundle.transform_graph_uri, storage.join(root, _GRAPH))
     record = bundle_pb2.ModelRecord(
@@ -43,6 +49,8 @@ def write_model_record(model_uri: str, bundle: Bundle) -> None:
         labels=[label.to_resolved_proto() for label in bundle.label_transforms],
         bundle_uri=bundle.uri,
     )
+    if statistics:
+        MODEL_STATISTICS.write(root, statistics)
     MODEL_RECORD.write(root, record)
 
 
@@ -53,7 +61,8 @@ def copy_record_into(saved_model: str, model: Any) -> None:
         # The SavedModel may have brought one along: its base model's, or its own in part.
         storage.remove(storage.parent(MODEL_RECORD.path(target)))
         storage.copy_folder(storage.join(source, _GRAPH), storage.join(target, _GRAPH))
-        storage.write(MODEL_RECORD.path(target), storage.read(MODEL_RECORD.path(source)))
+        for each in (each for each in (MODEL_STATISTICS, MODEL_RECORD) if each.is_in(source)):
+            storage.write(each.path(target), storage.read(each.path(source)))
 
 
 def load_model_record(model_uri: Any) -> ModelRecord | None:

@@ -103,14 +103,15 @@ def _other_latest(folder: str, own_models: Sequence[str]) -> str | None:
     """Returns the latest version, unless another Pusher of this run has put it there."""
     if (latest := latest_version(folder)) is None:
         return None
-    served = _identity(storage.join(folder, latest))
-    return None if served and served in map(_identity, own_models) else latest
+    served = identity(storage.join(folder, latest))
+    return None if served and served in map(identity, own_models) else latest
 
 
 def _versions(folder: str) -> list[str]:
     return [name for name in storage.names_in(folder) if re.fullmatch("[0-9]+", name)]
 
 
-def _identity(saved_model: str) -> list[str]:
+def identity(saved_model: str) -> list[str]:
+    """Returns digests that a model shares with its copies alone."""
     paths = list(filter(storage.exists, (storage.join(saved_model, n) for n in _IDENTIFYING_FILES)))
     return list(map(storage.sha256, paths or storage.files_in(saved_model)))

@@ -37,6 +37,7 @@ from tfx.proto.orchestration.pipeline_pb2 import PipelineInfo, PipelineNode
 from tfx.types import Artifact
 from tfx.types.artifact_utils import deserialize_artifact
 from tfx.types.channel import OutputChannel
+from tfx.types.standard_artifacts import ModelEvaluation
 from tfx.utils import import_utils, io_utils
 
 from tfx_bridge.compat.components import CacheKeyDriver
@@ -57,6 +58,16 @@ def compile_nodes(pipeline: Any) -> dict[str, PipelineNode]:
     """Returns the nodes, by id and in running order, as LocalDagRunner would see them."""
     nodes = (entry.pipeline_node for entry in Compiler().compile(pipeline).nodes)
     return {node.node_info.id: node for node in nodes}
+
+
+def is_evaluator(node: BaseNode) -> bool:
+    channel = node.outputs.get("evaluation")
+    return (
+        channel is not None
+        and channel.type is ModelEvaluation
+        and isinstance(node, BaseComponent)
+        and "eval_config" in node.spec.PARAMETERS
+    )
 
 
 def has_driver(component: BaseComponent) -> bool:

@@ -34,6 +34,10 @@ def has_verdict(blessing: Any) -> bool:
     return bool(blessing.has_custom_property(names.ARTIFACT_PROPERTY_BLESSED_KEY))
 
 
+def is_blessed(blessing: Any) -> bool:
+    return bool(blessing.get_int_custom_property(names.ARTIFACT_PROPERTY_BLESSED_KEY))
+
+
 def explain(blessing: Any, reason: str) -> None:
     blessing.set_string_custom_property("reason", reason)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfx_bridge.bundle import Bundle, load_model_record
+from tfx_bridge.bundle.model_record import ModelRecord
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.options import Options
 from tfx_bridge.examples.source import ExampleSource
@@ -36,13 +37,16 @@ class MissingFeature(BridgeError):
 class ModelFiles:
     """A model and, if its Trainer recorded them, the graph and labels it was trained with.
 
-    `load` gives the model in place of the usual loaders, unless it gives None.
+    `load` gives the model in place of the usual loaders, unless it gives None. `record` stays for
+    its statistics, even in a job that cannot use its graph or its labels.
     """
 
     path: str
     transform_graph_uri: str | None = None
     labels: Sequence[LabelTransform] = ()
     load: Callable[[], Any] | None = None
+    record: ModelRecord | None = None
+    is_stored: bool = True  # Else it is an object in memory.
 
     @staticmethod
     def with_record(path: str) -> "ModelFiles":
@@ -50,7 +54,7 @@ class ModelFiles:
         record = load_model_record(path)
         if record is None:
             return ModelFiles(path)
-        return ModelFiles(path, record.transform_graph_uri, record.label_transforms)
+        return ModelFiles(path, record.transform_graph_uri, record.label_transforms, record=record)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -60,6 +60,24 @@ def _feature_names(name: str, given: Any) -> dict[str, str]:
     )
 
 
+def _distances(name: str, given: Any) -> float | dict[str, float] | None:
+    def is_distance(value: Any) -> bool:
+        return (
+            isinstance(value, numbers.Real)
+            and not isinstance(value, bool)
+            and 0 <= float(value) <= 1
+        )
+
+    if given is None or is_distance(given):
+        return None if given is None else float(given)
+    by_name = given if isinstance(given, Mapping) else {}
+    if by_name and all(isinstance(k, str) and is_distance(v) for k, v in by_name.items()):
+        return {feature: float(value) for feature, value in by_name.items()}
+    raise BridgeError(
+        f"{name} must be a distance from 0 to 1, or a dict of them by feature, not {given!r}."
+    )
+
+
 def _modules(name: str, given: Any) -> str:
     if not isinstance(joined := as_one_name(given), str):
         raise BridgeError(f"{name} must be the name of a module, or a list of them, not {given!r}.")
@@ -94,6 +112,8 @@ class Options:
         interval_key: A feature, such as a user's id. Rows with one value of it are resampled
             together. It turns intervals on.
         worst_examples: How many of the worst rows to copy into the report.
+        max_drift: The distance from its training data past which a drifted feature fails the
+            blessing, or a dict of them by feature.
     """
 
     engine: str = _option("auto", _one_of("auto", "bridge", "stock"))
@@ -106,6 +126,7 @@ class Options:
     thresholds_on: str = _option("value", _one_of("value", "interval"))
     interval_key: str = _option("", _feature_name)
     worst_examples: int = _option(0, _row_count)
+    max_drift: float | Mapping[str, float] | None = _option(None, _distances)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -130,12 +151,15 @@ PROPERTY_TYPES = {name: int if isinstance(each, int) else str for name, each in 
 
 
 def _encoded(value: Any) -> int | str:
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping | float):
         return json.dumps(value, sort_keys=True)
     return value if isinstance(value, str) else int(value)
 
 
 def _decoded(name: str, value: Any) -> Any:
-    if isinstance(_DEFAULTS[name], Mapping):
-        return json.loads(value or "{}")
-    return PROPERTY_TYPES[name](value)
+    if not isinstance(_DEFAULTS[name], Mapping | None):
+        return PROPERTY_TYPES[name](value)
+    try:
+        return json.loads(value or "null") if isinstance(value, str) else value
+    except ValueError:
+        return value

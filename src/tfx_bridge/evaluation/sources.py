@@ -61,7 +61,7 @@ def model_of(given: Any) -> ModelFiles | None:
     if isinstance(given, str | os.PathLike) or hasattr(given, "uri"):
         return ModelFiles.with_record(layout.saved_model_in(storage.location(given)))
     name = getattr(given, "__name__", type(given).__name__)
-    return ModelFiles(f"<{name}>", load=functools.partial(_itself, given))
+    return ModelFiles(f"<{name}>", load=functools.partial(_itself, given), is_stored=False)
 
 
 def _itself(model: Any) -> Any:

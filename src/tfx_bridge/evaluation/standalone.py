@@ -14,7 +14,7 @@ from google.protobuf import json_format, text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_bridge import storage
-from tfx_bridge.bundle import Bundle
+from tfx_bridge.bundle import Bundle, history
 from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation import run, sources
@@ -23,6 +23,7 @@ from tfx_bridge.evaluation.job import Job, ModelFiles
 from tfx_bridge.evaluation.options import PROPERTY_TYPES, Options, as_one_name
 from tfx_bridge.examples.in_memory import InMemory
 from tfx_bridge.labels import LabelTransform, as_label_transforms
+from tfx_bridge.report import runs
 from tfx_bridge.report.evaluation import Evaluation, announce
 from tfx_bridge.storage import layout
 
@@ -113,8 +114,11 @@ def evaluate(
             options=checked,
             notes=notes,
         )
+        started = runs.new_run(examples.files, run=storage.name_of(storage.location(output)))
+        has_past = job.baseline and job.baseline.is_stored
+        earlier = history.of_pushed_model(baseline_model) if has_past else []
         run.evaluate(job, functools.partial(run.pipeline_of, beam_args) if beam_args else None)
-        return announce(output)
+        return announce(output, started, earlier)
 
 
 def evaluate_saved_model(

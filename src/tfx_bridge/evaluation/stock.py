@@ -32,6 +32,7 @@ def check_allowed(
     forbidding += ['engine="bridge"'] if options.engine == "bridge" else []
     forbidding += ['thresholds_on="interval"'] if options.thresholds_on == "interval" else []
     forbidding += ["interval_key="] if options.interval_key else []
+    forbidding += ["max_drift="] if options.max_drift is not None else []
     forbidding += ["input_features="] if options.input_features else []
     forbidding += ["worst_examples="] if options.worst_examples and not reason else []
     if forbidding and reason:

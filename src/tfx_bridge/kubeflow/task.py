@@ -11,8 +11,9 @@ from google.protobuf import json_format
 
 from tfx_bridge import storage
 from tfx_bridge.compat import orchestration
-from tfx_bridge.kubeflow import artifact_conversion, views
+from tfx_bridge.kubeflow import artifact_conversion
 from tfx_bridge.kubeflow.task_spec import TaskSpec, unpack_sources
+from tfx_bridge.report.console import console_views
 
 
 def run_task(task_spec: str, arguments: Mapping[str, Any]) -> None:
@@ -56,9 +57,9 @@ def run_task(task_spec: str, arguments: Mapping[str, Any]) -> None:
         storage.remove_folder_markers(uris[key])
         arguments[name].metadata.update(artifact_conversion.to_metadata(outputs[key], uris[key]))
     if spec.views:
-        views.publish(
-            uris["evaluation"], **{view: arguments[name] for view, name in spec.views.items()}
-        )
+        numbers, page = console_views(uris["evaluation"])
+        arguments[spec.views["metrics"]].metadata.update(numbers)
+        storage.write(artifact_conversion.location(arguments[spec.views["report"]]), page)
 
 
 def _executor_spec(spec: TaskSpec) -> Any:

@@ -55,7 +55,7 @@ def plan_task(
         for key, channel in sorted(component.outputs.items())
     }
     views = {}
-    if _is_evaluator(component):
+    if orchestration.is_evaluator(component):
         views = {
             "metrics": add("metrics", "Output[Metrics]"),
             "report": add("report", "Output[HTML]"),
@@ -119,15 +119,6 @@ def _sources(node: PipelineNode, key: str) -> Iterator[Source]:
         yield channel.producer_node_query.id, channel.output_key
     for part in spec.mixed_inputs.input_keys:
         yield from _sources(node, part)
-
-
-def _is_evaluator(component: BaseComponent) -> bool:
-    channel = component.outputs.get("evaluation")
-    return (
-        channel is not None
-        and channel.type is tfx.types.standard_artifacts.ModelEvaluation
-        and "eval_config" in component.spec.PARAMETERS
-    )
 
 
 def _node_for_task(node: PipelineNode, *, has_user_module: bool) -> dict[str, Any]:

@@ -1,14 +1,18 @@
 """`Evaluation`: what an Evaluator wrote, whether ours or the stock one."""
 
+import collections
 import logging
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfx_bridge import storage
 from tfx_bridge.compat.imports import require_extra
+from tfx_bridge.errors import BridgeError
+from tfx_bridge.report import runs
 from tfx_bridge.report.folder import Folder
 from tfx_bridge.report.results import Results
 from tfx_bridge.storage import layout
-from tfx_bridge.storage.formats import RESULTS, RESULTS_AS_METRICS, WORST_EXAMPLES, Json
+from tfx_bridge.storage.formats import DETAILS, RESULTS, RESULTS_AS_METRICS, WORST_EXAMPLES, Json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,6 +68,16 @@ class Evaluation:
 
         return worst_frame(self._worst())
 
+    def drift(self) -> "pd.DataFrame":
+        """Returns how far each model's features are from its training data, the most drifted first.
+
+        The columns are `model`, `feature`, `distance` and `drifted`. A model whose record has no
+        statistics has no rows.
+        """
+        from tfx_bridge.report.frame import drift_frame
+
+        return drift_frame(self.content.get("drift", ()))
+
     def html(self) -> str:
         """Returns the report: one page that needs no other file and no network."""
         from tfx_bridge.report.page import report_page
@@ -86,10 +100,35 @@ def load_metrics(uri: Any, *, per_class: bool = True) -> "pd.DataFrame":
     """Returns a frame with one row for each slice, model, output, metric and class.
 
     Args:
-        uri: The evaluation's path, URI or artifact. The stock Evaluator's will do.
+        uri: The evaluation's path, URI or artifact. The stock Evaluator's will do. A list of them,
+            or a folder that holds several, adds the columns `run`, `time` and `span`.
         per_class: Whether to include the rows that are about one class.
     """
-    return Evaluation.load(uri).frame(per_class=per_class)
+    from tfx_bridge.report.frame import frame_of_runs
+
+    if not isinstance(uri, list | tuple) and (one := Folder(uri)).is_evaluation:
+        return Evaluation.load(one.uri).frame(per_class=per_class)
+    found = load_runs(uri if isinstance(uri, list | tuple) else [uri])
+    return frame_of_runs([(run, each.frame(per_class=per_class)) for run, each in found])
+
+
+def load_runs(uris: Sequence[Any]) -> list[tuple[Json, Evaluation]]:
+    """Returns each evaluation in or under `uris` after its summary, the oldest first."""
+    if not uris:
+        raise BridgeError("The list of evaluations is empty.")
+    places: list[str] = []
+    for folder in map(Folder, uris):
+        if not (found := list(runs.evaluations_under(folder.uri))):
+            raise folder.no_evaluation()
+        places += found
+    evaluations = list(map(Evaluation.load, dict.fromkeys(places)))
+    summaries = [runs.summary(Results(each.content)) for each in evaluations]
+    names = [s["run"] or runs.run_name(e.uri) for s, e in zip(summaries, evaluations, strict=True)]
+    uses = collections.Counter(names)
+    for summary, name, each in zip(summaries, names, evaluations, strict=True):
+        # One pipeline run may have several Evaluators.
+        summary["run"] = name if uses[name] == 1 else each.uri
+    return sorted(zip(summaries, evaluations, strict=True), key=lambda pair: pair[0]["time"] or "")
 
 
 def write_report(evaluation_uri: Any) -> str:
@@ -110,8 +149,16 @@ def _written(evaluation_uri: Any) -> Evaluation:
     return evaluation
 
 
-def announce(evaluation_uri: str) -> Evaluation:
-    """Writes the report of a run that has just ended, and logs its verdict."""
+def announce(
+    evaluation_uri: str, run: Json, history: Sequence[Json], notes: Sequence[str] = ()
+) -> Evaluation:
+    """Writes the report of a run that has just ended, and logs its verdict.
+
+    `history` is the baseline's. `notes` come before the run's own.
+    """
+    details = DETAILS.read(evaluation_uri)
+    more = {"run": run, "history": history, "notes": [*notes, *details["notes"]]}
+    DETAILS.write(evaluation_uri, details | more)
     evaluation = _written(evaluation_uri)
     verdict = evaluation.content["verdict"]
     outcome = {True: "Blessed", False: "Not blessed", None: "No verdict"}[verdict["blessed"]]

@@ -45,6 +45,10 @@ class Folder:
     def has_tfma_output(self) -> bool:
         return bool(self.shards("(metrics|validations)")) or layout.EVAL_CONFIG in self.names
 
+    @property
+    def is_evaluation(self) -> bool:
+        return self.has_tfma_output or self.results is not None
+
     def digest(self) -> str:
         """Tells whether TFMA has written here again since results.json was made."""
         digest = hashlib.sha256()

@@ -1,6 +1,6 @@
-"""The content of results.json as a tidy pandas frame."""
+"""The content of results.json as tidy pandas frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -25,6 +25,8 @@ _COLUMNS = {
     "features": object,
     "data": object,
 }
+_RUN_COLUMNS = {"run": object, "time": object, "span": "Int64"}
+_DRIFT_COLUMNS = {"model": object, "feature": object, "distance": float, "drifted": bool}
 _CLASS_FIELDS = ("precision", "recall", "f1", "support", "predicted")
 
 
@@ -32,6 +34,18 @@ def tidy_frame(content: Json, *, per_class: bool) -> pd.DataFrame:
     results = Results(content)
     rows = [row for each in results.slices for row in _rows(results, each, per_class)]
     return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def frame_of_runs(runs: Sequence[tuple[Json, pd.DataFrame]]) -> pd.DataFrame:
+    frames = [frame.assign(**{name: run[name] for name in _RUN_COLUMNS}) for run, frame in runs]
+    joined = pd.concat([each.astype(_RUN_COLUMNS) for each in frames], ignore_index=True)
+    return joined.assign(time=pd.to_datetime(joined["time"], utc=True))
+
+
+def drift_frame(models: Sequence[Json]) -> pd.DataFrame:
+    rows = [{"model": model["model"], **each} for model in models for each in model["features"]]
+    frame = pd.DataFrame(rows, columns=list(_DRIFT_COLUMNS)).astype(_DRIFT_COLUMNS)
+    return frame.sort_values(["drifted", "distance"], ascending=False, ignore_index=True)
 
 
 def _rows(results: Results, each: Slice, per_class: bool) -> Iterator[tuple[Any, ...]]:

@@ -4,10 +4,16 @@ A *series* is one metric of one model and output, followed across the slices.
 """
 
 import math
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
 from tfx_bridge.storage.formats import Json
+
+# For TFMA's and Keras's metrics, which declare nothing about themselves.
+_COUNT = re.compile(r"(^|_)count($|\[)|^skipped_labels|^(true|false)_(posi|nega)tives")
+_LOWER_IS_BETTER = re.compile(r"loss|entropy|error|perplexity|divergence|hinge|^r?m[as]e$")
+_HIGHER_IS_BETTER = re.compile(r"accuracy|precision|recall|f1|^auc|reciprocal_rank|ndcg|^r2")
 
 
 class Series(NamedTuple):
@@ -51,6 +57,9 @@ class Results:
             for each in content["slices"]
         ]
         self.overall = next((each.entries for each in self.slices if each.is_overall), {})
+        self.checks: dict[Series, list[Json]] = {}
+        for check in content["verdict"]["checks"]:
+            self.checks.setdefault(Series.of(check), []).append(check)
         self._class_names: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
         for label in content["labels"]:
             names = self._class_names[label["model"], label["output"]]
@@ -73,6 +82,23 @@ class Results:
     def output_title(self, model: str, output: str) -> str:
         """Is empty for the only output of the only candidate."""
         return "/".join(filter(None, (model if len(self.candidates) > 1 else "", output)))
+
+    def is_count(self, series: Series) -> bool:
+        return bool(self._declared(series).get("is_count", _COUNT.search(series.metric.lower())))
+
+    def direction(self, series: Series) -> int:
+        """Returns 1 if higher is better, -1 if lower is, and 0 if nothing says which."""
+        checks, name = self.checks.get(series, []), series.metric.lower()
+        stated = {check["threshold"].get("higher_is_better") for check in checks} - {None}
+        if len(stated) == 1 and not self.is_count(series):
+            return 1 if stated.pop() else -1
+        if declared := self._declared(series):
+            return int(declared["direction"])
+        return -1 if _LOWER_IS_BETTER.search(name) else int(bool(_HIGHER_IS_BETTER.search(name)))
+
+    def _declared(self, series: Series) -> Json:
+        by_name = self.content.get("declared", {}).get(series.output, {})
+        return dict(by_name.get(series.metric.partition("[")[0], {}))
 
     def baseline_entry(self, entries: dict[Series, Json], series: Series) -> Json:
         return (

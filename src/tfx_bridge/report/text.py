@@ -84,7 +84,20 @@ def value(item: Any, longest: int = LONGEST_NAME) -> str:
     """A label, a prediction or a feature of a worst example."""
     if isinstance(item, list):
         return ", ".join(value(each, longest) for each in item) or value(None)
+    if isinstance(item, float) and 1000 <= abs(item) < 1e16:
+        # It may be an id or a year, and so keeps its digits and gets no separators.
+        return repr(item).removesuffix(".0")
     return number(item, 5) if item is None or isinstance(item, float) else name(item, longest)
+
+
+def time(iso: str | None) -> str | None:
+    return iso and f"{iso[:10]} {iso[11:16]} UTC"
+
+
+def about_run(run: Mapping[str, Any]) -> str:
+    """Leaves out what is not known."""
+    named = (f"{key} {run[key]}" for key in ("run", "span", "split") if run[key] not in (None, ""))
+    return " · ".join(filter(None, (run["pipeline"], *named, time(run["time"]))))
 
 
 def slice_name(features: Mapping[str, Any]) -> str:

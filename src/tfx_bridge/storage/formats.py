@@ -74,6 +74,8 @@ class Format:
         )
 
 
+# In a `ValidationResult`, this and a feature's name make the key of a failure of `max_drift`.
+DRIFT_KEY_PREFIX = "max_drift:"
 _DELETE_IT = "Delete it, and TFMA's own files are read in its place."
 
 BUNDLE = Format("bundle.json", version=2, version_field="format_version")
@@ -81,6 +83,14 @@ BUNDLE = Format("bundle.json", version=2, version_field="format_version")
 MODEL_RECORD = Format("tfx_bridge/record.json", version=2, version_field="format_version")
 MODEL_PROPERTIES = Format(
     "tfx_bridge/properties.json", ("properties",), version_field="format_version"
+)
+MODEL_STATISTICS = Format(
+    "tfx_bridge/statistics.json", ("features",), if_damaged="Delete it, and drift is not measured."
+)
+# In the file that marks a blessing, so that the folder lists what the stock Evaluator's does.
+BLESSED_HISTORY = Format("BLESSED", ("runs",), if_damaged="Empty it, and a new history starts.")
+PUSHED_HISTORY = Format(
+    "tfx_bridge/history.json", ("runs",), if_damaged="Delete it, and a new history starts."
 )
 GROUPING = Format("grouping.json", ("keys", "source_uris"))
 SAVED_DATA = Format("manifest.json", if_damaged="Delete the folder and save again.")

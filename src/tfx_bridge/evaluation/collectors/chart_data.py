@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfx_bridge.metrics import ExpectedCalibrationError
 from tfx_bridge.metrics.sparse_sums import SparseSums
 from tfx_bridge.storage.formats import Json
 
@@ -26,9 +27,13 @@ _OUTLYING_SHARE = 0.0025
 
 @dataclasses.dataclass(frozen=True)
 class Curves:
-    """The weight of negatives and of positives that score up to each threshold, from the last."""
+    """The weight of negatives and of positives that score up to each threshold, from the last.
+
+    `scores` has their weighted sum of scores.
+    """
 
     weights: np.ndarray
+    scores: np.ndarray
     positive: Any
 
     @staticmethod
@@ -38,10 +43,12 @@ class Curves:
         is_open = bins < 0
         bins[is_open] = np.searchsorted(_THRESHOLDS[:-1], scores[is_open].astype(float))
         weights = np.bincount(2 * bins + is_positive, weight, 2 * len(_THRESHOLDS))
-        return Curves(weights.reshape(-1, 2), name)
+        return Curves(
+            weights.reshape(-1, 2), np.bincount(bins, weight * scores, len(_THRESHOLDS)), name
+        )
 
     def __add__(self, other: Any) -> "Curves":
-        return Curves(self.weights + other.weights, self.positive)
+        return Curves(self.weights + other.weights, self.scores + other.scores, self.positive)
 
     def fields(self) -> Json:
         """A threshold that changes nothing is left out, unless it is a whole hundredth."""
@@ -53,7 +60,13 @@ class Curves:
             return {}
         totals = {"positive_class": self.positive, "positives": positives, "negatives": negatives}
         above = {"true_positives": true, "false_positives": false}
-        return {"curves": {**totals, "thresholds": _THRESHOLDS[is_kept].tolist(), **above}}
+        curves = {**totals, "thresholds": _THRESHOLDS[is_kept].tolist(), **above}
+        return {"curves": curves, "calibration": self._calibration()}
+
+    def _calibration(self) -> list[Json]:
+        terms = np.stack([self.weights.sum(axis=1), self.scores, self.weights[:, 1]])
+        starts = np.append(0, np.searchsorted(_THRESHOLDS, np.arange(1, 10) / 10, "right"))
+        return ExpectedCalibrationError(num_bins=10).bins(np.add.reduceat(terms, starts, axis=1))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Any
 from tfx_bridge.evaluation.aggregate.accumulator import Accumulator, Results
 from tfx_bridge.evaluation.aggregate.groups import Groups
 from tfx_bridge.evaluation.job import Job
-from tfx_bridge.evaluation.options import Options
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel
 from tfx_bridge.labels import LabelTransform
@@ -22,7 +21,7 @@ class Collector(Accumulator):
         self.models = models
 
     @staticmethod
-    def is_wanted(options: Options) -> bool:
+    def is_wanted(job: Job) -> bool:
         return True
 
     @staticmethod

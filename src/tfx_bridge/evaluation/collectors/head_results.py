@@ -22,7 +22,9 @@ def merged(first: ByReading, second: ByReading) -> ByReading:
     """Keeps the readings that both allow. A state may be None."""
     return {
         head: {
-            kind: a and a + second[head][kind] for kind, a in own.items() if kind in second[head]
+            kind: None if a is None else a + second[head][kind]
+            for kind, a in own.items()
+            if kind in second[head]
         }
         for head, own in first.items()
     }

@@ -11,7 +11,6 @@ from tfx_bridge.evaluation.collectors.collector import Collector
 from tfx_bridge.evaluation.collectors.head_results import ByReading, merged, results_of
 from tfx_bridge.evaluation.collectors.row_results import RowResults
 from tfx_bridge.evaluation.job import Job
-from tfx_bridge.evaluation.options import Options
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel
 from tfx_bridge.examples.example_format import ExampleFormat
@@ -133,8 +132,8 @@ class WorstExamples(Collector):
         self._so_far: ByReading = {}
 
     @staticmethod
-    def is_wanted(options: Options) -> bool:
-        return options.worst_examples > 0
+    def is_wanted(job: Job) -> bool:
+        return job.options.worst_examples > 0
 
     @staticmethod
     def needs(label: LabelTransform) -> Need:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfx_bridge.evaluation.graphs.facts import CALLS, called_functions, functions_in
+from tfx_bridge.evaluation.graphs.origins import Origin, Origins, Table, origins_after
 
 _COPIES = ("Identity", "IdentityN", "PlaceholderWithDefault", "EnsureShape")
 _TABLE_VALUES = (tf.int64, tf.string, tf.int32, tf.float32)
@@ -37,6 +38,8 @@ class Trace:
         inputs: The names of the inputs that it depends on.
         built_in: The lookup tables, lists of classes and results of analyzers that it uses.
         has_float: Whether a float constant is involved.
+        origins: Where its columns come from.
+        integer: Its value, if it is one constant integer.
     """
 
     digest: str
@@ -44,6 +47,8 @@ class Trace:
     inputs: frozenset[str] = frozenset()
     built_in: frozenset[BuiltIn] = frozenset()
     has_float: bool = False
+    origins: Origins = dataclasses.field(default=(), compare=False)
+    integer: int | None = dataclasses.field(default=None, compare=False)
 
 
 def trace_outputs(function: Any) -> dict[str, Trace]:
@@ -56,10 +61,12 @@ def trace_outputs(function: Any) -> dict[str, Trace]:
     definition = graph.as_graph_def()
     library = {each.signature.name: each for each in definition.library.function}
     scope = _Scope(definition.node, known, library)
-    return {
-        name: _combine("", [scope.trace(t.name) for t in tf.nest.flatten(value, True)])
-        for name, value in graph.structured_outputs.items()
-    }
+    traces = {}
+    for name, value in graph.structured_outputs.items():
+        parts = [scope.trace(each.name) for each in tf.nest.flatten(value, True)]
+        values = parts[1 if isinstance(value, tf.SparseTensor) else 0]
+        traces[name] = dataclasses.replace(_combine("", parts), origins=values.origins)
+    return traces
 
 
 def built_into(model: Any) -> set[BuiltIn]:
@@ -147,8 +154,13 @@ class _Scope:
             inputs[2] = dataclasses.replace(inputs[2], built_in=frozenset())
         trace = _combine(repr((node.op, output, attributes)), inputs)
         is_float = node.op == "Const" and tf.as_dtype(node.attr["dtype"].type).is_floating
-        built_in = trace.built_in | set(_lists_in(node, self._nodes))
-        return dataclasses.replace(trace, built_in=built_in, has_float=trace.has_float or is_float)
+        return dataclasses.replace(
+            trace,
+            built_in=trace.built_in | set(_lists_in(node, self._nodes)),
+            has_float=trace.has_float or is_float,
+            origins=origins_after(node, [t.origins for t in inputs], [t.integer for t in inputs]),
+            integer=_integer_in(node),
+        )
 
     def _call(self, name: str, inputs: Sequence[Trace] | None) -> list[Trace]:
         function = self._library[name]
@@ -179,13 +191,20 @@ def _capture_trace(tensor: tf.Tensor) -> Trace:
         except tf.errors.OpError:
             continue
         found = table_of(zip(*(column.numpy().tolist() for column in table), strict=True))
-        return Trace(found.digest, "table", built_in=frozenset([found]))
+        origins = (Origin(table=Table(*table)),)
+        return Trace(found.digest, "table", built_in=frozenset([found]), origins=origins)
     return _unreadable()
 
 
 def _unreadable() -> Trace:
     """What cannot be read is equal to nothing."""
     return _leaf(digest := uuid.uuid4().hex, built_in=frozenset([BuiltIn("table", digest, digest)]))
+
+
+def _integer_in(node: Any) -> int | None:
+    if node.op != "Const" or (tensor := node.attr["value"].tensor).tensor_shape.dim:
+        return None
+    return int(tf.make_ndarray(tensor)) if tf.as_dtype(tensor.dtype).is_integer else None
 
 
 def _data_inputs(node: Any) -> list[str]:
@@ -214,4 +233,7 @@ def _hash(*values: Any) -> str:
 
 def _input_traces(name: str, spec: tf.TypeSpec) -> list[Trace]:
     parts = range(len(tf.nest.flatten(spec, expand_composites=True)))
-    return [_leaf(f"input {name!r} {part}", inputs=frozenset([name])) for part in parts]
+    inputs = frozenset([name])
+    return [
+        _leaf(f"input {name!r} {part}", inputs=inputs, origins=(Origin(inputs),)) for part in parts
+    ]

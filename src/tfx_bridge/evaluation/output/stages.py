@@ -58,9 +58,10 @@ class Stages:
             value_slices=[spec for spec in plan.config.slicing_specs if spec.feature_values],
             why_nan={key: each.why_nan for each in plan.bindings for key in each.keys},
             on_intervals=job.options.thresholds_on == "interval",
+            gates_drift=job.options.max_drift is not None,
             rubber_stamp=bool(candidate and candidate.rubber_stamp),
         )
-        wanted = (each for each in COLLECTORS if each.is_wanted(job.options))
+        wanted = (each for each in COLLECTORS if each.is_wanted(job))
         return Stages(
             plan.scorer,
             plan.metrics,

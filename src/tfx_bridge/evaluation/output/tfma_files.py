@@ -12,6 +12,7 @@ from tfx_bridge import storage
 from tfx_bridge.compat import analysis
 from tfx_bridge.evaluation.aggregate.accumulator import Results
 from tfx_bridge.evaluation.aggregate.intervals import Interval
+from tfx_bridge.evaluation.collectors.drift import DRIFT
 from tfx_bridge.evaluation.output.validation import Validator
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import DETAILS, Json
@@ -54,7 +55,8 @@ class Output:
 
     def write(self, records: Iterable[Record]) -> None:
         """One process writes everything, since each of Beam's sinks takes longer than most runs."""
-        results, fields = [], {"rows": 0, "notes": [], "labels": []}
+        results = []
+        fields: Json = {"rows": 0, "notes": [], "labels": [], DRIFT: []}
         with contextlib.ExitStack() as stack:
             files = [stack.enter_context(self._file(f"{n}-00000-of-00001")) for n in _BY_SLICE]
             for name, content in records:
@@ -65,7 +67,9 @@ class Output:
                 results.append(validation)
                 for file, message in zip(files, messages, strict=True):
                     file.write(message)
-        total = self.validator.joined(map(analysis.ValidationResult.FromString, results))
+        total = self.validator.joined(
+            map(analysis.ValidationResult.FromString, results), fields[DRIFT]
+        )
         with self._file(tfma.VALIDATIONS_KEY) as file:
             file.write(total.SerializeToString())
         DETAILS.write(self.waiting, fields)
@@ -85,7 +89,7 @@ class Output:
         for name in storage.names_in(self.waiting):
             storage.rename(storage.join(self.waiting, name), storage.join(self.uri, name))
         storage.remove(self.waiting)
-        return is_ok if self.validator.active else None
+        return is_ok if self.validator.has_verdict else None
 
     def _file(self, name: str) -> Any:
         return tf.io.TFRecordWriter(storage.join(self.waiting, f"{name}.tfrecord"))

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from google.protobuf import json_format
@@ -13,7 +13,7 @@ from tfx_bridge.compat.analysis import config_pb2
 from tfx_bridge.compat.slices import is_cross_gated_by, is_gated_by, is_slice_of
 from tfx_bridge.evaluation.aggregate.accumulator import Results
 from tfx_bridge.evaluation.binding.thresholds import Threshold
-from tfx_bridge.storage.formats import Json
+from tfx_bridge.storage.formats import DRIFT_KEY_PREFIX, Json
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Validator:
     baseline: str | None
     exact_keys: Collection[Any]
     on_intervals: bool = False
+    gates_drift: bool = False
     rubber_stamp: bool = False
     value_slices: Sequence[Any] = ()
     why_nan: Mapping[Any, str] = dataclasses.field(default_factory=dict)
@@ -38,6 +39,10 @@ class Validator:
         return [
             each for each in self.thresholds if self.baseline is not None or not each.key.is_diff
         ]
+
+    @property
+    def has_verdict(self) -> bool:
+        return bool(self.active) or self.gates_drift
 
     @property
     def _expected(self) -> list[Any]:
@@ -68,8 +73,8 @@ class Validator:
             outcome.slice_key.CopyFrom(analysis.slice_message(key))
         return result
 
-    def joined(self, results: Iterable[Any]) -> Any:
-        """A threshold whose scope has no slice is not met."""
+    def joined(self, results: Iterable[Any], drift: Sequence[Json] = ()) -> Any:
+        """A threshold whose scope has no slice is not met. `drift` is that of details.json."""
         total = analysis.ValidationResult(rubber_stamp=self.rubber_stamp)
         matching: collections.Counter[bytes] = collections.Counter()
         for result in results:
@@ -85,6 +90,10 @@ class Validator:
                 total.missing_cross_slices.append(scope.cross_slicing_spec)
             else:
                 total.missing_slices.append(scope.slicing_spec)
+        if failures := list(_past_max_drift(drift)):
+            total.metric_validations_per_slice.add(slice_key={}, failures=failures)
+        if self.gates_drift and not total.validation_details.slicing_details:
+            total.validation_details.slicing_details.add(slicing_spec={}, num_matching_slices=1)
         absent = (spec for spec in self._expected if not matching[_identity(_details(spec))])
         total.missing_slices.extend(absent)
         faults = (
@@ -92,7 +101,7 @@ class Validator:
             total.missing_slices,
             total.missing_cross_slices,
         )
-        total.missing_thresholds = not (self.active or self.rubber_stamp)
+        total.missing_thresholds = not (self.has_verdict or self.rubber_stamp)
         total.validation_ok = not (any(faults) or total.missing_thresholds)
         return total
 
@@ -140,6 +149,17 @@ class Validator:
             f"The value meets the threshold, but its 95% interval, {lower} to {upper}, does not."
         )
         return None if _meets(rule, lower, old) and _meets(rule, upper, old) else failure
+
+
+def _past_max_drift(models: Sequence[Json]) -> Iterator[Any]:
+    for model, each in ((m["model"], feature) for m in models for feature in m["features"]):
+        if each["drifted"] and each["limit"] is not None and each["distance"] > each["limit"]:
+            yield analysis.ValidationFailure(
+                metric_key={"name": DRIFT_KEY_PREFIX + each["feature"], "model_name": model},
+                metric_threshold={"value_threshold": {"upper_bound": {"value": each["limit"]}}},
+                metric_value={"double_value": {"value": each["distance"]}},
+                message="The feature has drifted past max_drift.",
+            )
 
 
 def _meets(rule: Any, value: float, baseline: float) -> bool:

@@ -80,7 +80,7 @@ def _with_needs(head: Head, planned: PlannedModel, bindings: Sequence[Binding], 
             f"One model gives {label.prediction} for label {label.key!r}, and some metric cannot "
             "be computed from those. Leave it out, or run once without baseline_model."
         )
-    for collector in (each for each in COLLECTORS if each.is_wanted(job.options)):
+    for collector in (each for each in COLLECTORS if each.is_wanted(job)):
         needs |= collector.needs(label)
     says_logits = any(each.says_logits for each in bindings)
     if says_logits and label.from_logits is False and not model.is_baseline:

@@ -19,6 +19,7 @@ from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.plan import (
     class_names,
     cost,
+    drift,
     eval_config,
     example_files,
     label_checks,
@@ -79,6 +80,7 @@ def make_plan(job: Job) -> Plan:
     if not job.labels:
         unsupported.check_supported(job, config)
     cost.check_declared_matrices(config, max_bytes)
+    drift.check_can_gate(job)
     import_custom_ops(job.options.custom_ops)
     opened = [open_model(job, config, spec) for spec in _specs_of(config)]
     if job.finds_task or any(each.predictor for each in opened):
@@ -101,6 +103,7 @@ def make_plan(job: Job) -> Plan:
         with each.evaluated.named_in_errors():
             model_checks.check_guessed_outputs(each, max_bytes)
     planned = one_question.on_one_question(planned, job)
+    planned = drift.with_watches(planned, opened, job, config)
     candidate, notes = planned[0], [*job.notes, *examples.notes]
     notes += [note for each in planned for note in each.notes]
     for head in candidate.evaluated.heads:

@@ -35,6 +35,7 @@ def narrowed(
 ) -> list[EvaluatedModel]:
     """`features` are those that the accumulators read, or None if they may read any."""
     needed = {*(features or ()), *(name for m in models for name in m.model.required_features)}
+    needed.update(*(m.watch.keys for m in models if m.watch.are_stored and not m.watch.source))
     names = None if features is None else examples.named - examples.only_sliced_text | needed
     pairs = list(zip(models, samples, strict=True))
     sources = {id(model.source): model.source.narrowed(names, sample) for model, sample in pairs}
@@ -51,6 +52,7 @@ def narrowed(
 
 def with_columns_of(examples: ExampleSource, scorer: Scorer) -> ExampleSource:
     wanted = [each for m in scorer.models for each in (m.source.columns, m.model.columns)]
+    wanted += [m.watch.source.columns for m in scorer.models if m.watch.source]
     if None in wanted:
         return examples
     return examples.narrowed(scorer.slicer.features.union(*filter(None, wanted)))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.scoring.predictions.evidence import Evidence
 from tfx_bridge.evaluation.scoring.slicing import Slices
 from tfx_bridge.examples.rows import Rows
@@ -16,7 +17,7 @@ from tfx_bridge.metrics.outcomes import Outcomes
 
 @dataclasses.dataclass(frozen=True)
 class ScoredBatch:
-    """Every head's outcomes on the same rows. The last three fields do not follow `take`.
+    """Every head's outcomes on the same rows. The fields from `evidence` on do not follow `take`.
 
     Attributes:
         outcomes: By model name, then head name. A model's only head has the name "".
@@ -25,6 +26,7 @@ class ScoredBatch:
         query_rows: 0, or the number of adjacent rows that make one query.
         evidence: By model name and head name.
         rows: The rows as they were read.
+        blocks, start: The block that they are part of, by model name, and where in it they start.
     """
 
     outcomes: dict[str, dict[str, Outcomes]]
@@ -34,6 +36,8 @@ class ScoredBatch:
     evidence: dict[tuple[str, str], Evidence] = dataclasses.field(default_factory=dict)
     slices: Slices = dataclasses.field(default_factory=dict)
     rows: Rows | None = None
+    blocks: dict[str, Block] = dataclasses.field(default_factory=dict)
+    start: int = 0
 
     @property
     def num_rows(self) -> int:

@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.blocks.source import BlockSource
+from tfx_bridge.evaluation.drift.watch import Watch
 from tfx_bridge.evaluation.job import MissingFeature
 from tfx_bridge.evaluation.models.last_layer.deferred import Deferred
 from tfx_bridge.evaluation.models.model import Model, Output
@@ -34,6 +35,7 @@ class EvaluatedModel:
     source: BlockSource
     model: Model
     heads: Sequence[Head]
+    watch: Watch = dataclasses.field(default_factory=Watch)
 
     @contextlib.contextmanager
     def named_in_errors(self) -> Iterator[None]:

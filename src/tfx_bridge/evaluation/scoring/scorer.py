@@ -78,6 +78,8 @@ class Scorer:
                 row_extracts=extracts[span],
                 slices=_with_extracted(slices, extracted.rows[span]) if extracted else slices,
                 rows=rows[span],
+                blocks=blocks,
+                start=span.start,
             )
 
     def _passes(self, read: Sequence[Block]) -> list[ModelPass]:

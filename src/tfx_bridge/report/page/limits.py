@@ -24,6 +24,7 @@ _MOST = {
     "group": 100,
     "rate": 9,
     "example": 100,
+    "drifted feature": 6,
 }
 _FEWEST = {
     "slice column": 4,

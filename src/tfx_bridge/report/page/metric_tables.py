@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,10 +10,6 @@ from tfx_bridge.report.page.limits import Limits
 from tfx_bridge.report.results import Results, Series, Slice, number_of
 from tfx_bridge.storage.formats import Json
 
-# For TFMA's and Keras's metrics, which declare nothing about themselves.
-_COUNT = re.compile(r"(^|_)count($|\[)|^skipped_labels|^(true|false)_(posi|nega)tives")
-_LOWER_IS_BETTER = re.compile(r"loss|entropy|error|perplexity|divergence|hinge|^r?m[as]e$")
-_HIGHER_IS_BETTER = re.compile(r"accuracy|precision|recall|f1|^auc|reciprocal_rank|ndcg|^r2")
 _LONGEST_VALUE = 600
 
 
@@ -90,10 +85,7 @@ class SliceTable(NamedTuple):
 class Metrics:
     def __init__(self, results: Results) -> None:
         self._results = results
-        self._declared = results.content.get("declared", {})
-        self._checks: dict[Series, list[Json]] = {}
-        for check in results.content["verdict"]["checks"]:
-            self._checks.setdefault(Series.of(check), []).append(check)
+        self._checks = results.checks
         self._failed = {
             failure["slice"]
             for checks in self._checks.values()
@@ -182,18 +174,7 @@ class Metrics:
         return sorted(map(self._column, numeric), key=importance)
 
     def _column(self, series: Series) -> Column:
-        checks, name = self._checks.get(series, []), series.metric.lower()
-        stated = {check["threshold"].get("higher_is_better") for check in checks} - {None}
-        declared = self._declared.get(series.output, {}).get(series.metric.partition("[")[0], {})
-        is_count = declared.get("is_count", bool(_COUNT.search(name)))
-        if len(stated) == 1 and not is_count:
-            direction = 1 if stated.pop() else -1
-        elif declared:
-            direction = declared["direction"]
-        elif _LOWER_IS_BETTER.search(name):
-            direction = -1
-        else:
-            direction = int(bool(_HIGHER_IS_BETTER.search(name)))
+        checks, results = self._checks.get(series, []), self._results
         failed = frozenset(failure["slice"] for check in checks for failure in check["failures"])
         bounds = [
             bound
@@ -201,9 +182,8 @@ class Metrics:
             for bound in map(check["threshold"].get, ("lower", "upper"))
             if bound is not None and text.EVERY_SLICE in check["applies_to"]
         ]
-        return Column(
-            series, self._results.title(series), is_count, direction, failed, bounds, bool(checks)
-        )
+        about = results.title(series), results.is_count(series), results.direction(series)
+        return Column(series, *about, failed, bounds, bool(checks))
 
     def _cell(self, each: Slice, column: Column) -> Cell:
         entry = each.entries.get(column.series, {})

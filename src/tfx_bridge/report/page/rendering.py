@@ -36,6 +36,7 @@ def _environment() -> jinja2.Environment:
         percent=text.percent,
         plural=text.plural,
         value=text.value,
+        about_run=text.about_run,
     )
     environment.globals.update(x=canvas.x, y=canvas.y, unit_ticks=canvas.UNIT_TICKS)
     return environment

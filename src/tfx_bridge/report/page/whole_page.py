@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfx_bridge.compat.version import __version__
-from tfx_bridge.report import text
+from tfx_bridge.report import runs, text
 from tfx_bridge.report.page import charts, fairness
+from tfx_bridge.report.page.drift_views import drift_view
 from tfx_bridge.report.page.example_lists import example_lists
+from tfx_bridge.report.page.history_views import trends
 from tfx_bridge.report.page.label_views import label_views
 from tfx_bridge.report.page.limits import Limits
 from tfx_bridge.report.page.metric_tables import Metrics, sort_key
@@ -40,15 +42,24 @@ def notebook_fragment(content: Json, worst: Sequence[Json] = ()) -> str:
     )
 
 
+def history_page(history: Sequence[Json]) -> str:
+    """`history` has the oldest run first."""
+    return render("history", history=history, trends=trends(history), metric_in=runs.metric_in)
+
+
 def _values(results: Results, worst: Sequence[Json], limits: Limits) -> dict[str, Any]:
     content, metrics = results.content, Metrics(results)
     checks = limits.take(content["verdict"]["checks"], "threshold", "thresholds")
+    earlier = content.get("history", [])
     rates = fairness.tables(results, metrics, limits)
     values = {
         "version": __version__,
         "content": content,
         "verdict": content["verdict"],
-        "checks": [(results.title(Series.of(check)), check) for check in checks],
+        "checks": [(each.get("title") or results.title(Series.of(each)), each) for each in checks],
+        "run": content.get("run"),
+        "drift": drift_view(content.get("drift", ()), limits),
+        "trends": trends([*earlier[::-1], runs.summary(results)]) if earlier else [],
         "notes": limits.take(content["notes"], "note", "notes"),
         "models": limits.take(content["models"], "model", "models"),
         "rows": _rows(results),

@@ -20,7 +20,7 @@ _FIELDS = (
 
 
 def read_labels(
-    details: list[Json], overall: dict[Key, Json], plots: Any, baseline: str | None
+    details: Json, overall: dict[Key, Json], plots: Any, baseline: str | None
 ) -> list[Json]:
     labels: dict[tuple[str, str], Json] = {}
 
@@ -29,8 +29,10 @@ def read_labels(
         label = labels.setdefault((model, output), blank | dict.fromkeys(_FIELDS))
         label.update({name: value for name, value in fields.items() if label.get(name) is None})
 
-    for detail in details:
+    for detail in details["labels"]:
         offer(detail["model"], detail["output"], strict(detail))
+    for chart in (each for each in details.get("charts", ()) if "calibration" in each):
+        offer(chart["model"], chart["output"], {"calibration": strict(chart["calibration"])})
     for key, entry in overall.items():
         if entry.get("kind") == "per_class":
             offer(key.model, key.output, {"per_class": entry["data"]})

@@ -73,6 +73,8 @@ def _quoted(check: Json) -> Json:
 
 
 def _metric(check: Json) -> str:
+    if "title" in check:
+        return text.name(check["title"], 200)
     model = "" if check["model"] == "candidate" else check["model"]
     metric = text.name("/".join(filter(None, (model, check["output"], check["metric"]))))
     if "class_name" in check:

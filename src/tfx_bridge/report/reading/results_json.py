@@ -7,10 +7,12 @@ import tensorflow_model_analysis as tfma
 from tfx_bridge.report.folder import Folder
 from tfx_bridge.report.reading import tfma_files
 from tfx_bridge.report.reading.charts import read_charts
+from tfx_bridge.report.reading.decline import decline
 from tfx_bridge.report.reading.label_results import read_labels
 from tfx_bridge.report.reading.slices import Slices
 from tfx_bridge.report.reading.tfma_values import slice_of
 from tfx_bridge.report.reading.verdict import read_verdict
+from tfx_bridge.report.results import Results
 from tfx_bridge.storage.formats import DETAILS, RESULTS, Json
 
 # TFMA's name for a baseline that the EvalConfig does not name.
@@ -30,11 +32,12 @@ def read_content(folder: Folder) -> Json:
 
     models = list(dict.fromkeys(key.model for key in slices.keys)) or sorted(run.model_locations)
     baseline = _baseline(models, run.eval_config, slices)
-    return {
+    content: Json = {
         "version": RESULTS.version,
         "verdict": read_verdict(validation, run.eval_config, details, slices, baseline),
         "thresholds_on": details.get("thresholds_on", "value"),
         "notes": details["notes"],
+        "run": details.get("run"),
         "engine": details.get("engine"),
         "rows": details["rows"],
         "data_location": _known(run.data_location),
@@ -43,12 +46,17 @@ def read_content(folder: Folder) -> Json:
             for name in sorted(models, key=lambda name: (name == baseline, name))
         ],
         "slices": slices.as_json(),
-        "labels": read_labels(details["labels"], overall, plots, baseline),
+        "labels": read_labels(details, overall, plots, baseline),
         "charts": read_charts(details.get("charts", []), plots),
         "declared": details.get("declared", {}),
+        **{name: details.get(name, []) for name in ("drift", "losses", "history")},
         "other_outputs": _other_outputs(folder),
         "source_digest": folder.digest(),
     }
+    if sentences := decline(Results(content)):
+        verdict = content["verdict"]
+        verdict |= {"decline": sentences, "reason": f"{verdict['reason']} {sentences}"}
+    return content
 
 
 def _other_outputs(folder: Folder) -> list[str]:

@@ -5,6 +5,7 @@ record what passed, which comes from details.json, or for TFMA's own output from
 """
 
 import dataclasses
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from tfx_bridge.report.reading.declared_thresholds import (
     declared_thresholds,
     recorded_thresholds,
 )
+from tfx_bridge.report.reading.drift_check import drift_checks, is_of_drift
 from tfx_bridge.report.reading.reason import reason_for
 from tfx_bridge.report.reading.slices import Slices, name_of
 from tfx_bridge.report.reading.tfma_values import Key, number_fields, optional, slice_of
@@ -55,6 +57,7 @@ def read_verdict(
         _describe(check, slices, baseline, validation.validation_ok, on_intervals)
         for check in _checks(validation, eval_config, details, slices, baseline)
     ]
+    described += [(each, math.inf) for each in drift_checks(details.get("drift", ()), validation)]
     ranks = ("failed", "unchecked", "passed", "skipped")
     described.sort(key=lambda pair: (ranks.index(pair[0]["status"]), pair[1]))
     checks = [check | _class_name(check, details["labels"]) for check, _ in described]
@@ -94,7 +97,7 @@ def _checks(
             check = checks.setdefault((key, declared.rule), _Check(key, declared.rule))
             check.scopes.append(declared.scope)
     for failed_slice in validation.metric_validations_per_slice:
-        for failure in failed_slice.failures:
+        for failure in itertools.filterfalse(is_of_drift, failed_slice.failures):
             key = Key.of(failure.metric_key)
             for rule in Rule.all_in(failure.metric_threshold):
                 check = checks.setdefault((key, rule), _Check(key, rule))
@@ -111,7 +114,7 @@ def _checks(
 def _describe(
     check: _Check, slices: Slices, baseline: str | None, is_ok: bool, on_intervals: bool
 ) -> tuple[Json, float]:
-    """Returns a check's entry and, if it passed, by what share."""
+    """Returns a check's entry, and by what share it passed. That is negative if it failed."""
     rule, margins = check.rule, _margins(check, slices, baseline, on_intervals)
     hidden = {record.name for record in slices.records if record.hidden}
     unread = _Margin(math.nan, None, rule.bounds(None), -math.inf, 1.0)
@@ -126,6 +129,8 @@ def _describe(
             return {"slice": name, "text": note}
         held = margins.get(name, unread)
         fields = {"slice": name, **number_fields(value), "text": shown(value, held)}
+        if name in check.failures and -math.inf < held.margin < 0:
+            fields["short_by"] = -held.margin
         if math.isnan(value) and name in check.failures and check.failures[name].message:
             fields["why"] = check.failures[name].message
         elif held.interval:
@@ -146,7 +151,8 @@ def _describe(
         name, held = min(margins.items(), key=lambda item: item[1].margin)
         closest, share = outcome(name, held.value), held.margin / held.scale
     if failures:
-        status = "failed"
+        worst = margins.get(failures[0]["slice"], unread)
+        status, share = "failed", worst.margin / worst.scale
     elif rule.is_change and baseline is None:
         status = "skipped"
     else:

@@ -20,9 +20,9 @@
   for (const section of document.querySelectorAll(".curves")) {
     const stored = Object.fromEntries(Object.entries(section.dataset).map(([k, v]) => [k, JSON.parse(v)]));
     const [left, right, bottom, top] = stored.corners;
-    const slider = section.querySelector("input");
-    const move = () => {
-      const threshold = stored.new[0][slider.value];
+    const [slider, field] = section.querySelectorAll("input");
+    const thresholds = stored.new[0];
+    const show = (threshold) => {
       section.querySelector("output").textContent = threshold;
       slider.setAttribute("aria-valuetext", threshold);
       for (const element of section.querySelectorAll("[data-model]")) {
@@ -37,9 +37,17 @@
         }
       }
     };
+    const move = () => show((field.value = thresholds[slider.value]));
     slider.addEventListener("input", move);
-    slider.hidden = false;
-    // A browser may restore the slider's place when the page is loaded again.
+    field.addEventListener("input", () => {
+      const typed = field.valueAsNumber;
+      if (isNaN(typed)) return;
+      slider.value = Math.max(0, thresholds.findLastIndex((each) => each <= typed));
+      // A thousandth that is not stored changes nothing. Any other number has no exact counts.
+      const isExact = "thousandths" in field.dataset && typed >= 0 && Number(typed.toFixed(3)) === typed;
+      show(isExact ? typed : thresholds[slider.value]);
+    });
+    slider.hidden = field.hidden = false;
     window.addEventListener("pageshow", move);
   }
 
@@ -49,6 +57,7 @@
     const show = () => tables.forEach((table, index) => (table.hidden = index !== select.selectedIndex));
     for (const table of tables) table.querySelector("h3").hidden = true;
     select.addEventListener("change", show);
+    window.addEventListener("pageshow", show);
     select.hidden = false;
     show();
   }

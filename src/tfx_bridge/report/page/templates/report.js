@@ -13,8 +13,8 @@
     return { value, baseline, lower, upper };
   }
 
-  function sortRows(table, column, ascending) {
-    const keyed = [...table.tBodies[0].rows].map((row) => ({
+  function sortRows(table, rows, column, ascending) {
+    const keyed = rows.map((row) => ({
       row,
       key: column ? numbersOf(row, column).value : nameOf(row),
     }));
@@ -25,9 +25,21 @@
       if (isNaN(a) || isNaN(b)) return isNaN(a) - isNaN(b);
       return sign * ((a > b) - (a < b));
     });
-    table.tBodies[0].replaceChildren(...keyed.map(({ row }) => row));
     for (const header of table.tHead.rows[0].cells) header.removeAttribute("aria-sort");
     table.tHead.rows[0].cells[column].setAttribute("aria-sort", ascending ? "ascending" : "descending");
+    return keyed.map(({ row }) => row);
+  }
+
+  // Shows the rows that have `wanted` in their name. First come those that are called just that.
+  function showRows(table, rows, wanted) {
+    const isExact = (name) => [name, ...name.split(", ").flatMap((pair) => [pair, pair.replace(/^.*?=/, "")])].includes(wanted);
+    const [exact, others] = [[], []];
+    for (const row of rows) {
+      const name = nameOf(row).trim().toLowerCase();
+      row.hidden = !name.includes(wanted);
+      (wanted && isExact(name) ? exact : others).push(row);
+    }
+    table.tBodies[0].replaceChildren(...exact, ...others);
     table.parentElement.scrollTop = 0;
   }
 
@@ -123,32 +135,33 @@
     const chart = section.querySelector(".chart");
     const metric = section.querySelector("select");
     const search = section.querySelector("input");
-    const redraw = () => chart && drawChart(chart, table);
+    let rows = [...table.tBodies[0].rows];
+    const redraw = () => {
+      showRows(table, rows, search?.value.trim().toLowerCase() ?? "");
+      section.querySelector(".empty").hidden = rows.some((row) => !row.hidden);
+      if (chart) drawChart(chart, table);
+    };
+    // After Back, a browser may have restored or emptied the controls without an event.
+    window.addEventListener("pageshow", redraw);
 
     table.tHead.addEventListener("click", (event) => {
       const header = event.target.closest("th");
       if (!header) return;
-      sortRows(table, header.cellIndex, header.getAttribute("aria-sort") !== "ascending");
+      rows = sortRows(table, rows, header.cellIndex, header.getAttribute("aria-sort") !== "ascending");
       if (metric && header.cellIndex) metric.value = header.cellIndex;
       redraw();
     });
 
     if (search) {
       search.hidden = false;
-      search.addEventListener("input", () => {
-        const wanted = search.value.toLowerCase();
-        const rows = [...table.tBodies[0].rows];
-        for (const row of rows) row.hidden = !nameOf(row).toLowerCase().includes(wanted);
-        section.querySelector(".empty").hidden = rows.some((row) => !row.hidden);
-        redraw();
-      });
+      search.addEventListener("input", redraw);
     }
 
     if (chart) {
       // Where the chart cannot hold every slice, it starts with the worst.
       const choose = () => {
-        if (table.tBodies[0].rows.length > CHART_ROWS) {
-          sortRows(table, Number(metric.value), metric.selectedOptions[0].dataset.direction > 0);
+        if (rows.length > CHART_ROWS) {
+          rows = sortRows(table, rows, Number(metric.value), metric.selectedOptions[0].dataset.direction > 0);
         }
         redraw();
       };

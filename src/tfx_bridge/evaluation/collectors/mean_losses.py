@@ -1,0 +1,76 @@
+"""`MeanLosses`: each model's mean loss with its standard error, for a later run to compare with."""
+
+import itertools
+import math
+
+import numpy as np
+
+from tfx_bridge.evaluation.collectors.collector import Collector
+from tfx_bridge.evaluation.collectors.head_results import ByReading, merged, results_of
+from tfx_bridge.evaluation.collectors.row_results import IdPredictions, RowResults
+from tfx_bridge.evaluation.job import Job
+from tfx_bridge.evaluation.scoring.batch import ScoredBatch
+from tfx_bridge.evaluation.scoring.heads import Head
+from tfx_bridge.metrics.reductions import clipped_loss
+from tfx_bridge.storage.formats import Json
+
+_WORST_LOSS = float(clipped_loss(np.zeros(())))
+
+
+class MeanLosses(Collector):
+    @staticmethod
+    def is_wanted(job: Job) -> bool:
+        """Only a model on disk has a later run. With related rows, only intervals show noise."""
+        return bool(job.model and job.model.is_stored) and not job.options.interval_key
+
+    def state_of(self, batch: ScoredBatch) -> ByReading:
+        return {
+            (model.name, head.name): {
+                type(each): _sums(each, head)
+                for each in itertools.islice(results_of(batch, model, head), 2)
+            }
+            for model in self.models
+            for head in model.heads
+        }
+
+    def merge(self, first: ByReading, second: ByReading) -> ByReading:
+        return merged(first, second)
+
+    def fields(self, state: ByReading) -> Json:
+        losses: dict[tuple[str, ...], Json] = {}
+        for model, head in ((m.name, head) for m in self.models for head in m.heads):
+            for kind, sums in state[model, head.name].items():
+                about = {"model": model, "output": head.name, "measure": kind.measure}  # type: ignore[attr-defined]
+                if np.isfinite(sums).all() and sums[0] > 0:
+                    losses.setdefault(tuple(about.values()), about | _described(sums, head, kind))
+        return {"losses": list(losses.values())}
+
+
+def _sums(results: RowResults, head: Head) -> np.ndarray:
+    counted, is_kept = results.counted, results.sizes > 0
+    weight, loss = counted.sums(counted.weight)[is_kept], results.row_loss[is_kept]
+    if isinstance(results, IdPredictions) and not results.are_references:
+        loss = loss / results.sizes[is_kept]
+    unnamed = 0.0
+    if head.translation and head.label_read().num_oov_buckets and results.label.dtype.kind == "i":
+        is_unnamed = head.translation.own_ids.take(results.label, mode="clip") < 0
+        unnamed = counted.weight @ is_unnamed.reshape(len(counted.weight), -1).any(axis=1)
+    with np.errstate(all="ignore"):
+        parts = weight * loss
+        return np.array(
+            [weight.sum(), parts.sum(), weight @ weight, weight @ parts, parts @ parts, unnamed]
+        )
+
+
+def _described(sums: np.ndarray, head: Head, kind: type) -> Json:
+    """`unit` is one of the candidate's units in this model's own, in which the rest is given.
+
+    `excused` is the loss on words that only the other model knows. Alone, this one would have been
+    right to call them out of its vocabulary.
+    """
+    total, loss, squares, cross, loss_squares, unnamed = sums.tolist()
+    mean = loss / total
+    error = math.sqrt(max(0, loss_squares - 2 * mean * cross + mean**2 * squares)) / total
+    unit = float(np.abs(head.units.slope).mean()) if head.units and not head.scaling else 1.0
+    excused = unnamed / total * (1 if kind is IdPredictions else _WORST_LOSS)
+    return {"mean": mean * unit, "error": error * unit, "unit": unit, "excused": excused}

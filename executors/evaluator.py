@@ -102,7 +102,7 @@ class Executor(BeamExecutor, compat.StockEvaluatorExecutor):
 def _span(examples: Any) -> int | None:
     """ExampleGen sets a custom property, and an importer may set the declared one."""
     if examples.has_custom_property("span"):
-        return int(examples.get_custom_property("span"))
+        return int(examples.get_int_custom_property("span"))
     return int(examples.span) if "span" in examples.mlmd_artifact.properties else None
 
 

@@ -57,6 +57,7 @@ def evaluate_and_push(
         bundle=trainer.inputs["bundle"],
         model=trainer.outputs["model"],
         baseline_model=baseline.outputs["model"] if options.baseline else None,
+        baseline_blessing=baseline.outputs.get("model_blessing") if options.baseline else None,
         eval_config=eval_config,
         worst_examples=20,
     )

@@ -53,9 +53,9 @@ def continuous_training():
     config = tfx.dsl.experimental.RuntimeParameter("config", ptype=str)
     run_fn = f"{small_pipeline.__name__}.run_fn"
     train = Trainer(run_fn=run_fn, bundle=bridge.outputs["bundle"], custom_config=config)
-    page = {"example_gen": start[0], "bridge": bridge, "trainer": train}
+    page = {"tfx": tfx, "example_gen": start[0], "bridge": bridge, "trainer": train}
     page["eval_config"] = small_pipeline.no_worse_than_the_baseline()
-    exec(*python_blocks("docs/recipes/continuous-training.md"), page)
+    exec(python_blocks("docs/recipes/continuous-training.md")[1], page)
     components = [*start, bridge, train, *map(page.get, ("production", "evaluator", "pusher"))]
     return tfx.dsl.Pipeline("daily", "", components=components, enable_cache=True)
 

@@ -24,6 +24,7 @@ from tfx_bridge.kubeflow import to_kfp_pipeline
 from tfx_bridge.pipelines.language_model.data import read_corpus
 from tfx_bridge.pipelines.language_model.pipeline import Options, create_pipeline
 from tfx_bridge.pipelines.locations import Locations
+from tfx_bridge.report import Evaluation
 from tfx_bridge.vertex import compile_job
 
 # Beam shuffles rows differently each time. With all of them in one batch, training does not care.
@@ -106,6 +107,17 @@ def test_kfp_shows_the_metrics_and_the_report(runs):
     assert Path(report["uri"]).read_bytes() == (evaluation / "report.html").read_bytes()
 
 
+def test_vertex_shows_the_metrics_and_the_report(runs):
+    (metrics,), (report,) = (runs.vertex["Evaluator"][key] for key in ("metrics", "report"))
+    titles = [each["type"]["schemaTitle"] for each in (metrics, report)]
+    assert titles == ["system.Metrics", "system.HTML"]
+    evaluation = Evaluation.load(runs.output("vertex", "Evaluator", "evaluation"))
+    assert metrics["metadata"] == evaluation.overall() | {"blessed": 1}
+    assert Path(report["uri"]).read_text() == evaluation.html()
+    run = evaluation.content["run"]
+    assert (run["pipeline"], run["run"], run["span"]) == ("language-model", "run-1", 0)
+
+
 def test_on_vertex_the_second_run_has_the_first_as_its_baseline(runs):
     (first_model,) = runs.vertex["Trainer"]["model"]
     runs.replay.run_command = call_entrypoint
@@ -114,3 +126,4 @@ def test_on_vertex_the_second_run_has_the_first_as_its_baseline(runs):
     (blessing,) = second["Evaluator"]["blessing"]
     assert blessing["metadata"]["baseline_model_id"] == first_model["name"]
     assert tfma.load_validation_result(second["Evaluator"]["evaluation"][0]["uri"]).validation_ok
+    assert len(Evaluation.load(second["Evaluator"]["evaluation"][0]["uri"]).content["history"]) == 1

@@ -105,7 +105,10 @@ class Replay:
 
 def _matches(artifact, field, value, inputs):
     if field == "schema_title":
-        return yaml.safe_load(artifact["type"]["instanceSchema"])["title"] == value.strip('"')
+        kind = artifact["type"]
+        return (
+            kind.get("schemaTitle") or yaml.safe_load(kind["instanceSchema"])["title"]
+        ) == value.strip('"')
     if field == "name":
         key, name = re.findall(r"\['(\w+)'\]", value)
         given = inputs["artifacts"][key]["artifacts"]

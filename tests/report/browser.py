@@ -65,6 +65,16 @@ class Browser:
         while not self.seen("Page.loadEventFired"):
             self._receive()
 
+    def back(self):
+        """Waits until the earlier page has been shown, whether or not it was loaded again."""
+        history = self.call("Page.getNavigationHistory")
+        self.events.clear()
+        entry = history["entries"][history["currentIndex"] - 1]
+        self.call("Page.navigateToHistoryEntry", entryId=entry["id"])
+        while not self.seen("Page.frameStoppedLoading"):
+            self._receive()
+        self.call("Runtime.evaluate", expression="new Promise(setTimeout)", awaitPromise=True)
+
     def run(self, expression):
         answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
         assert "exceptionDetails" not in answer, answer

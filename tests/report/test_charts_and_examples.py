@@ -70,7 +70,7 @@ def test_the_curves_enclose_the_areas_that_they_should(browser, binary):
 def test_the_matrix_starts_at_a_half(browser, binary, scripts):
     browser.open(binary, scripts=scripts)
     assert matrix(browser, "new") == expected_matrix(NEW, 0.5)
-    assert browser.each(".matrix input", "hidden") == [not scripts]
+    assert browser.each(".matrix input", "hidden") == [not scripts] * 2
 
 
 def test_the_threshold_moves_both_models_matrices_and_dots(browser, binary):

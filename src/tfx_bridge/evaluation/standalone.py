@@ -74,6 +74,7 @@ def evaluate(
         encoding, decimal: For CSV files, as `read_table` takes them.
         options: The Evaluator's, as `Options` describes them.
     """
+    name = None if output is None else storage.name_of(storage.location(output))
     output = tempfile.mkdtemp(prefix="tfx-bridge-") if output is None else os.fspath(output)
     with layout.new_evaluation(output), run.imports_frozen():
         checked = _options(options)
@@ -114,7 +115,7 @@ def evaluate(
             options=checked,
             notes=notes,
         )
-        started = runs.new_run(examples.files, run=storage.name_of(storage.location(output)))
+        started = runs.new_run(examples.files, run=name)
         has_past = job.baseline and job.baseline.is_stored
         earlier = history.of_pushed_model(baseline_model) if has_past else []
         run.evaluate(job, functools.partial(run.pipeline_of, beam_args) if beam_args else None)

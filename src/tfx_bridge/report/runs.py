@@ -79,7 +79,7 @@ def metric_in(run: Json, name: str) -> Json:
 def evaluations_under(uri: str, depth: int = _DEEPEST) -> Iterator[str]:
     """Yields the folders that hold a finished evaluation, in the order of their names."""
     folder = Folder(uri)
-    if folder.results or (folder.shards("metrics") and layout.UNAUDITED not in folder.names):
+    if folder.shards("metrics") or layout.results_in(folder.uri):
         yield folder.uri
         return
     for name in sorted(folder.names if depth else (), key=lambda name: (len(name), name)):

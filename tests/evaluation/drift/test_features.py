@@ -174,3 +174,16 @@ def test_a_sample_is_drawn_from_all_the_rows(before):
     places = np.flatnonzero(np.isin(whole["fare"], some["fare"]))
     assert rows == 300 and np.histogram(places, 3, (0, 1500))[0].min() > 70
     assert bundle.sample(["train"], 300, 2000)[0] < 20
+
+
+def test_columns_that_come_and_go(model, tmp_path):
+    """The baseline's graph makes features of the miles, which its model does not read."""
+    specs = {name: spec for name, spec in SPECS.items() if name != "miles"}
+    rows = [{name: row[name] for name in specs} | {"seats": 4} for row in trips(300, 4)]
+    new = train(
+        tmp_path / "new", rows, specs=specs | {"seats": tf.io.FixedLenFeature([1], tf.int64)}
+    )
+    evaluation = Evaluation.load(gate(tmp_path, rows, new, model).uri)
+    assert drifted(evaluation, "baseline") == pytest.approx(
+        {"numbers[fare]": 1, "numbers[miles]": 1}
+    )

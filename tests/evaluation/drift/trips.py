@@ -89,9 +89,9 @@ class Trained:
     transformed: support.Transformed
 
 
-def train(folder, rows, fn=plain_fn, *, label=LABEL, run=f"{__name__}.run_fn"):
+def train(folder, rows, fn=plain_fn, *, label=LABEL, specs=SPECS, run=f"{__name__}.run_fn"):
     """Runs Transform, the Bridge and the Trainer. The eval split is a copy of the train split."""
-    transformed = support.transform(folder, fn, SPECS, rows)
+    transformed = support.transform(folder, fn, specs, rows)
     shutil.copytree(folder / "out/Split-eval", folder / "out/Split-train")
     bundle = run_bridge(folder, folder / "out", transformed.graph, labels=label)
     inputs = {"bundle": [support.artifact(TransformBundle, bundle.uri)]}

@@ -34,7 +34,16 @@ def without_tfx(*args, cwd=None):
 def test_help_version_and_doctor_import_nothing_heavy():
     listed = re.findall(r"^    (\w+) ", without_tfx("--help").stdout, re.MULTILINE)
 
-    assert listed == ["demo", "evaluate", "inspect", "report", "lineage", "compile", "doctor"]
+    assert listed == [
+        "demo",
+        "evaluate",
+        "inspect",
+        "report",
+        "history",
+        "lineage",
+        "compile",
+        "doctor",
+    ]
     assert without_tfx("--version").stdout == f"tfx-bridge {__version__}\n"
     assert json.loads(without_tfx("doctor", "--json").stdout)["ok"] is True
 

@@ -38,7 +38,9 @@ def results_of(batch: ScoredBatch, model: EvaluatedModel, head: Head) -> Iterato
     columns, prediction = {n: each[kept] for n, each in outcomes.columns.items()}, head.prediction
     names: Any = head.label.names_of if head.label.has_names else list
     if isinstance(prediction, Ids | RankedIds):
-        label, given = columns[Need.PAIR][:, 0], columns[Need.PAIR][:, 1]
+        # The pairs are only shown, and made only for that.
+        pairs = columns.get(Need.PAIR, np.zeros((len(counted.row), 2), object))
+        label, given = pairs[:, 0], pairs[:, 1]
         if isinstance(prediction, Ids):
             correct = columns[Need.CORRECT]
             yield row_results.IdPredictions(

@@ -32,7 +32,10 @@ def read_labels(
     for detail in details["labels"]:
         offer(detail["model"], detail["output"], strict(detail))
     for chart in (each for each in details.get("charts", ()) if "calibration" in each):
-        offer(chart["model"], chart["output"], {"calibration": strict(chart["calibration"])})
+        label = labels.get((chart["model"], chart["output"]), {})
+        # Of a yes or a no, the probability of the yes says more than that of the likelier answer.
+        if label and (label["encoding"] == "identity" or not label["calibration"]):
+            label["calibration"] = strict(chart["calibration"])
     for key, entry in overall.items():
         if entry.get("kind") == "per_class":
             offer(key.model, key.output, {"per_class": entry["data"]})

@@ -17,7 +17,7 @@ _NUMBERS = [f"x{index}" for index in range(24)]
 # The number of values of each category.
 _CATEGORIES = {f"c{size}": size for size in (2, 5, 12, 50, 300, 2000)}
 _TRAINING_ROWS = 100_000
-_KINDS = ("raw records", "transformed records", "raw Parquet")
+_KINDS = ("raw records", "transformed records", "raw Parquet", "transformed Parquet")
 
 
 def _columns(seed: int, size: int) -> dict[str, np.ndarray]:
@@ -53,6 +53,7 @@ def run_fn(fn_args: Any) -> None:
 def prepare(folder: str, rows: int) -> Callable[[], None]:
     import pyarrow as pa
     import tensorflow as tf
+    import tensorflow_transform as tft
     from pyarrow import parquet
     from tfx import v1 as tfx
 
@@ -106,7 +107,14 @@ def prepare(folder: str, rows: int) -> Callable[[], None]:
             _KINDS[0],
         )
         repeat(next(Path(folder).glob("Transform/transformed_examples/*/Split-eval/*")), _KINDS[1])
-        parquet.write_table(pa.table(_columns(1, rows)), Path(folder, _KINDS[2]))
+        columns = _columns(1, rows)
+        parquet.write_table(pa.table(columns), Path(folder, _KINDS[2]))
+        layer = tft.TFTransformOutput(
+            f"{model}/tfx_bridge/transform_graph"
+        ).transform_features_layer()
+        made = layer({name: tf.constant(each[:, None]) for name, each in columns.items()})
+        table = pa.table({name: each.numpy()[:, 0] for name, each in made.items()})
+        parquet.write_table(table, Path(folder, _KINDS[3]))
 
     return run
 

@@ -11,6 +11,7 @@ from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.metadata_store import Store
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json, as_table
 from tfx_bridge.pipelines.cli.output.terminal import STDERR, STDOUT, ExitCode, Terminal, chatter_to
+from tfx_bridge.report import Evaluation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,6 +68,7 @@ def _run_pipeline(
         **figures(chosen.data, outcome),
         "blessed": outcome.blessed,
         "reason": outcome.reason,
+        "decline": Evaluation.load(outcome.evaluation).content["verdict"].get("decline"),
         "pushed_model": outcome.pushed_model,
         "report": outcome.evaluation / "report.html",
         "evaluation": outcome.evaluation,
@@ -96,8 +98,9 @@ def _baseline_options(
 def _describe(chosen: selection.Choice, folder: OutputFolder, summary: dict[str, Any]) -> str:
     from tfx_bridge.pipelines.cli.demos.figures import table
 
+    blessed = f"yes. {summary['decline']}" if summary["decline"] else "yes"
     results = [
-        ["blessed", "yes" if summary["blessed"] else f"NO. {summary['reason']}"],
+        ["blessed", blessed if summary["blessed"] else f"NO. {summary['reason']}"],
         ["pushed to", summary["pushed_model"] or "nowhere"],
         ["report", summary["report"]],
         ["summary", folder.summary],

@@ -44,23 +44,33 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _pushed(paths: Sequence[str]) -> list[Json]:
-    from tfx_bridge.bundle import history
+    from tfx_bridge.bundle import history, pushed
 
     path = storage.location(paths[0])
-    found = history.of_pushed_model(path) or history.of_latest_version(path)
-    return [] if paths[1:] else found[::-1]
+    if paths[1:] or not storage.is_folder(path):
+        return []
+    if found := history.of_pushed_model(path) or history.of_latest_version(path):
+        return found[::-1]
+    models = [path, storage.join(path, pushed.latest_version(path) or "")]
+    if any(storage.exists(storage.join(each, "saved_model.pb")) for each in models):
+        raise BridgeError(
+            f"The model in {path} carries no history. Only our Pusher gives it one, from our "
+            "Evaluator's blessing. Give the folder of the evaluations instead."
+        )
+    return []
 
 
 def _table(history: Sequence[Json]) -> str:
-    names = runs.followed_metrics(history)
-    rows = [
-        [
-            *(text.time(run["time"]), run["run"], run["span"], run["rows"], run["blessed"]),
-            *(runs.metric_in(run, name).get("value") for name in names),
-        ]
-        for run in history
-    ]
-    return as_table([["time", "run", "span", "rows", "blessed", *names], *rows])
+    """A column that no run has is left out."""
+    columns = [("time", [text.time(run["time"]) for run in history])]
+    for field in ("version", "run", "span", "rows", "blessed"):
+        columns.append((field, [run.get(field) for run in history]))
+    for name in runs.followed_metrics(history):
+        found = [runs.metric_in(run, name) for run in history]
+        columns.append((name, [each.get("value") for each in found]))
+        columns.append(("baseline", [each.get("baseline") for each in found]))
+    shown = [(title, *cells) for title, cells in columns if cells.count(None) < len(cells)]
+    return as_table(zip(*shown, strict=True))
 
 
 def _lines(history: Sequence[Json]) -> str:

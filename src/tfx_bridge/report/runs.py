@@ -11,7 +11,7 @@ from tfx_bridge.report.results import Results, Series, number_of
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import Json
 
-RUN_FIELDS = ("time", "pipeline", "run", "span", "split", "data")
+RUN_FIELDS: Sequence[str] = ("time", "pipeline", "run", "span", "split", "data")
 _MOST_METRICS, _MOST_FOLLOWED, _MOST_PLACES = 100, 8, 20
 # Kubeflow's is the deepest: <root>/<pipeline>/<run>/<task>/<uuid>/evaluation.
 _DEEPEST = 5
@@ -42,9 +42,8 @@ def summary(results: Results) -> Json:
         if "value" in entry and series.model != results.baseline
     ]
     losses = [each for each in content.get("losses", ()) if each["model"] != results.baseline]
-    return {
-        **dict.fromkeys(RUN_FIELDS),
-        **(content.get("run") or {}),
+    run: Json = content.get("run") or dict.fromkeys(RUN_FIELDS)
+    return run | {
         "rows": content["rows"],
         "blessed": content["verdict"]["blessed"],
         "metrics": sorted(metrics, key=lambda each: not each["is_gated"])[:_MOST_METRICS],
@@ -53,14 +52,14 @@ def summary(results: Results) -> Json:
 
 
 def _metric(results: Results, series: Series, entry: Json) -> Json:
-    fields = {
+    fields: Json = {
         "name": results.title(series),
         "value": number_of(entry),
-        **{name: entry[name] for name in ("lower", "upper") if name in entry},
         "baseline": number_of(results.baseline_entry(results.overall, series)),
         "is_gated": series in results.checks,
         "is_count": results.is_count(series),
     }
+    fields |= {end: entry[end] for end in ("lower", "upper") if end in entry}
     return dict(strict(fields))
 
 

@@ -96,7 +96,8 @@ def time(iso: str | None) -> str | None:
 
 def about_run(run: Mapping[str, Any]) -> str:
     """Leaves out what is not known."""
-    named = (f"{key} {run[key]}" for key in ("run", "span", "split") if run[key] not in (None, ""))
+    keys = ("version", "run", "span", "split")
+    named = (f"{key} {run[key]}" for key in keys if run.get(key) not in (None, ""))
     return " · ".join(filter(None, (run["pipeline"], *named, time(run["time"]))))
 
 

@@ -143,6 +143,7 @@ def test_a_newer_history_is_refused(before, first, tmp_path):
 
 def test_the_first_version_of_a_history_opens(tmp_path, capfd):
     (tmp_path / "saved_model.pb").write_text("graph")
+    assert main(["history", str(tmp_path)]) == 2 and "no history" in capfd.readouterr().err
     shutil.copytree(FIXTURE.parent, tmp_path / "assets.extra/tfx_bridge")
     assert main(["history", str(tmp_path), "--json"]) == 0
     assert (
@@ -181,7 +182,7 @@ def test_the_history_command_prints_and_draws(days, tmp_path, capfd):
     assert main(["history", str(days), "--output", str(tmp_path / "page.html")]) == 0
     lines = capfd.readouterr().out.splitlines()
     values = load_metrics(days).value
-    assert lines[0].split() == ["time", "run", "span", "rows", "blessed", "auc"]
+    assert lines[0].split() == ["time", "run", "rows", "blessed", "auc"]
     assert [line.split()[-2:] for line in lines[1:4]] == [
         [verdict, f"{value:.4f}"]
         for verdict, value in zip(["yes", "yes", "no"], values, strict=True)

@@ -6,13 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfx_bridge.evaluation.drift.distribution import (
-    MISSING,
-    OTHER_BINS,
-    Distribution,
-    as_text,
-    tokens_of,
-)
+from tfx_bridge.evaluation.drift.distribution import MISSING, OTHER_BINS, Distribution, as_text
 from tfx_bridge.evaluation.drift.views import Values, View
 
 # A value is stored only if this many rows have it, so that no id and no free text is.
@@ -61,8 +55,8 @@ def of_categories(
     values = view.read(feature)
     ids, counts, rows = _distinct(values)
     order = np.argsort(-rows, kind="stable")
-    found = tokens_of(ids[order].tolist(), values.strings, tokens)
-    rows, counts = rows[order], counts[order]
+    ids, rows, counts = ids[order], rows[order], counts[order]
+    found = _tokens_of(ids.tolist(), values.strings, tokens)
 
     is_named = np.array([each is not None for each in found], bool)
     is_short = np.array([len(each or b"") <= _LONGEST_STORED for each in found], bool)
@@ -79,14 +73,15 @@ def of_categories(
         return counts[chosen] * np.minimum(1, luck / rows[chosen]) * (rows[chosen] < cut + luck)
 
     each, unstored = slack(common), slack(stored).sum()
-    categories = [as_text(found[at] or b"") for at in (*common, *np.setdiff1d(stored, common))]
+    stored = np.append(common, np.setdiff1d(stored, common))
+    categories = [as_text(found[at] or b"") for at in stored]
     distribution = Distribution(
         view,
         [*categories[: len(common)], *OTHER_BINS, MISSING],
         categories=categories,
         slack=np.round([*each, each.sum() + unstored, unstored, 0], 1).tolist(),
         has_names=tokens is not None,
-        tokens=tokens,
+        ids=ids[stored].tolist() if values.strings is None else (),
     )
     return _counted(distribution, feature)
 
@@ -98,6 +93,15 @@ def _distinct(values: Values) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return found, counts, counts
     pairs = np.unique(np.repeat(np.arange(len(lengths)), lengths) * len(found) + places)
     return found, counts, np.bincount(pairs % len(found))
+
+
+def _tokens_of(
+    ids: list[int], strings: list[bytes] | None, tokens: Mapping[int, bytes] | None
+) -> list[bytes | None]:
+    """An id outside its vocabulary gives None. With no vocabulary, ids go by their digits."""
+    if strings is not None:
+        return [strings[each] for each in ids]
+    return [b"%d" % each for each in ids] if tokens is None else list(map(tokens.get, ids))
 
 
 def _counted(distribution: Distribution, feature: Values) -> Distribution:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -25,8 +27,8 @@ class Distribution:
         categories: Otherwise those that are known, by name. The first few have a bin each, the
             others share one, and whatever is not listed has the next.
         slack: How much of each count may come from having chosen the bins by these very rows.
-        has_names: Whether the categories are the names of ids.
-        tokens: What today's ids stand for. It is not stored.
+        ids: Those of the categories, unless the feature holds strings.
+        has_names: Whether a vocabulary named the ids. Otherwise they go by their digits.
     """
 
     view: View
@@ -36,36 +38,35 @@ class Distribution:
     edges: Sequence[float] | None = None
     categories: Sequence[str] = ()
     slack: Sequence[float] = ()
+    ids: Sequence[int | None] = ()
     has_names: bool = False
-    tokens: Mapping[int, bytes] | None = None
 
     @staticmethod
     def from_json(fields: Json) -> "Distribution":
         return Distribution(**{**fields, "view": View(**fields["view"])})
 
     def to_json(self) -> Json:
-        fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
-        del fields["tokens"]
-        return fields | {"view": dataclasses.asdict(self.view)}
+        return dataclasses.asdict(self)
 
-    def with_tokens(self, tokens: Mapping[int, bytes]) -> "Distribution":
-        known = {at: token for at, token in tokens.items() if token in self._bins}
-        return dataclasses.replace(self, tokens=known)
+    def with_ids_of(self, tokens: Mapping[int, bytes]) -> "Distribution":
+        """For a feature that another vocabulary has numbered."""
+        ids = {as_text(token): at for at, token in tokens.items()}
+        return dataclasses.replace(self, ids=list(map(ids.get, self.categories)))
 
     def count(self, feature: Values) -> np.ndarray:
         """Returns the count in each bin, and then `squares`. Those of several blocks add up."""
         array, lengths, strings = self.view.read(feature)
         counts = np.zeros(len(self.names) + 1)
-        # Sorting is vectorized, and several times faster than looking each value up.
-        ordered = np.sort(array, axis=None)
         if self.edges is not None:
-            # NaN sorts last.
-            starts = np.searchsorted(ordered, self._starts)
-            counts[:-1] = np.diff(starts, prepend=0, append=len(ordered))
-        elif len(ordered):
-            starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-            bins = self._bins_of(ordered[starts].tolist(), strings)
-            counts += np.bincount(bins, np.diff(starts, append=len(ordered)), len(counts))
+            # A vectorized pass for each edge is several times faster than a search for each value.
+            numbers = array.astype(float).ravel()
+            below = [np.count_nonzero(numbers < edge) for edge in self.edges]
+            counts[:-1] = np.diff([0, *below, np.count_nonzero(~np.isnan(numbers)), array.size])
+        elif array.size:
+            found, sizes = _tally(array.ravel())
+            keys = found if strings is None else [strings[each] for each in found]
+            bins = list(map(self._bins.get, keys, itertools.repeat(len(self.names) - 2)))
+            counts += np.bincount(bins, sizes, len(counts))
         if lengths is None:
             counts[-1] = array.size * array.shape[1]
         else:
@@ -94,34 +95,23 @@ class Distribution:
         return float(special.erfc(np.sqrt(max(0, ratios.max()))) * len(ratios))
 
     @functools.cached_property
-    def _starts(self) -> np.ndarray:
-        return np.append(self.edges or (), np.nan)
-
-    @functools.cached_property
-    def _bins(self) -> dict[bytes | None, int]:
-        shared = len(self.names) - 3
-        return {as_bytes(name): min(at, shared) for at, name in enumerate(self.categories)}
-
-    def _bins_of(self, ids: list[int], strings: list[bytes] | None) -> list[int]:
-        bins, unknown = self._bins, len(self.names) - 2
-        return [bins.get(token, unknown) for token in tokens_of(ids, strings, self.tokens)]
+    def _bins(self) -> dict[Any, int]:
+        """By id, or by string."""
+        strings = (name.encode(errors="surrogateescape") for name in self.categories)
+        return {key: min(at, len(self.names) - 3) for at, key in enumerate(self.ids or strings)}
 
 
-def tokens_of(
-    ids: list[int], strings: list[bytes] | None, tokens: Mapping[int, bytes] | None
-) -> list[bytes | None]:
-    """An id outside its vocabulary gives None. With no vocabulary, ids go by their digits."""
-    if strings is not None:
-        return [strings[each] for each in ids]
-    return [b"%d" % each for each in ids] if tokens is None else list(map(tokens.get, ids))
+def _tally(ids: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """Returns the distinct ones, and how often each occurs."""
+    if int(ids.max()) - (low := int(ids.min())) > 16 * len(ids):
+        found, counts = np.unique(ids, return_counts=True)
+        return found.tolist(), counts
+    found = np.flatnonzero(counts := np.bincount(ids - low))
+    return (found + low).tolist(), counts[found]
 
 
 def as_text(token: bytes) -> str:
     return token.decode(errors="surrogateescape")
-
-
-def as_bytes(name: str) -> bytes:
-    return name.encode(errors="surrogateescape")
 
 
 def shares(counts: Sequence[int] | np.ndarray) -> np.ndarray:

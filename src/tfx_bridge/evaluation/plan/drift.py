@@ -11,15 +11,15 @@ from tfx_bridge.bundle.model_record import ModelRecord
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.blocks.source import BlockSource
-from tfx_bridge.evaluation.drift.distribution import Distribution, as_bytes
+from tfx_bridge.evaluation.drift.distribution import Distribution
 from tfx_bridge.evaluation.drift.views import Values
 from tfx_bridge.evaluation.drift.watch import Feature, Watch
+from tfx_bridge.evaluation.graphs.tracing import Trace
 from tfx_bridge.evaluation.graphs.transform_graph import TransformGraph
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
 from tfx_bridge.evaluation.plan.heads import PlannedModel
 from tfx_bridge.evaluation.plan.opening import OpenedModel
-from tfx_bridge.labels import LabelTransform
 from tfx_bridge.storage.formats import Json
 
 _Limits = float | Mapping[str, float] | None
@@ -91,13 +91,19 @@ def _watch(
 ) -> Watch:
     """`own` is the model's graph. Transformed rows may have been made by another."""
     assert record.statistics is not None and source.graph is not None
-    other = None if source.is_raw or own.is_same_as(source.graph) else own
-    labels = {each.key: each for each in record.label_transforms}
+    graph = source.graph
+    is_own = source.is_raw or own.is_same_as(graph)
     features, left_out = [], []
     for stored in record.statistics["features"]:
         key, limit = stored["key"], _limit(stored, limits)
-        trained = map(Distribution.from_json, stored["distributions"])
-        named = [_as_read(each, key, labels.get(key), source.graph, other) for each in trained]
+        named = [
+            each
+            if is_own
+            else _across_graphs(
+                each, own.traces[key], graph.traces.get(key), is_label=stored["is_label"]
+            )
+            for each in map(Distribution.from_json, stored["distributions"])
+        ]
         if all(named):
             about = stored["name"], key, stored["inputs"], stored["is_label"]
             features.append(Feature(*about, list(filter(None, named)), limit))
@@ -121,31 +127,21 @@ def _watch(
     return dataclasses.replace(watch, source=source.narrowed(watch.keys, block))
 
 
-def _as_read(
-    trained: Distribution,
-    key: str,
-    label: LabelTransform | None,
-    graph: TransformGraph,
-    own: TransformGraph | None,
+def _across_graphs(
+    trained: Distribution, own: Trace, other: Trace | None, *, is_label: bool
 ) -> Distribution | None:
-    """Returns it ready to count what `graph` makes, if that compares with what `own` would."""
-    if own and key not in graph.traces:
-        return None
-    if own and own.traces[key] != graph.traces[key]:
-        if own.traces[key].structure != graph.traces[key].structure:
-            return None
-        if trained.view.of_lengths:
-            return trained
-        # Only the ids have moved. A name that they have lost would be taken for a new one.
-        tokens = trained.view.tokens(graph.traces[key].origins, None) if trained.has_names else None
-        is_whole = tokens and (
-            label or set(map(as_bytes, trained.categories)) <= set(tokens.values())
-        )
-        return trained.with_tokens(tokens) if tokens and is_whole else None
-    if not trained.has_names:
+    """Returns it ready to count what `other` makes, if that differs from `own` only in its ids."""
+    if own == other:
         return trained
-    tokens = trained.view.tokens(graph.traces[key].origins, label)
-    return trained.with_tokens(tokens) if tokens else None
+    if other is None or own.structure != other.structure:
+        return None
+    if trained.view.of_lengths:
+        return trained
+    if not (trained.has_names and (tokens := trained.view.tokens(other.origins, None))):
+        return None
+    renumbered = trained.with_ids_of(tokens)
+    # A name that the ids have lost would be taken for a new one. The label was checked for that.
+    return renumbered if is_label or None not in renumbered.ids else None
 
 
 def _limit(feature: Json, limits: _Limits) -> float | None:

@@ -7,6 +7,7 @@ from tfx_bridge import storage
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json, as_table, printable
+from tfx_bridge.pipelines.cli.output.page_file import check_page_path, write_page
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
 from tfx_bridge.report import runs, text
 from tfx_bridge.report.evaluation import load_runs
@@ -26,16 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from tfx_bridge.report.page import history_page
 
-    if args.output and args.output.is_dir():
-        raise BridgeError(
-            f"--output names a file, such as history.html. {args.output} is a folder."
-        )
+    check_page_path(args.output, "history.html")
     with chatter_to(None):
         history = _pushed(args.paths) or [summary for summary, _ in load_runs(args.paths)]
-    page = str(args.output.resolve()) if args.output else None
-    if args.output:
-        args.output.parent.mkdir(parents=True, exist_ok=True)
-        args.output.write_text(history_page(history), encoding="utf-8")
+    page = write_page(args.output, history_page(history)) if args.output else None
     if args.json:
         print(as_json({"runs": history, "page": page}))
     else:

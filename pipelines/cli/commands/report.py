@@ -3,9 +3,9 @@
 import argparse
 
 from tfx_bridge import report
-from tfx_bridge.errors import BridgeError
 from tfx_bridge.pipelines.cli.local_path import local_path
 from tfx_bridge.pipelines.cli.output.formatting import add_json_flag, as_json, printable
+from tfx_bridge.pipelines.cli.output.page_file import check_page_path, write_page
 from tfx_bridge.pipelines.cli.output.terminal import ExitCode, chatter_to
 from tfx_bridge.report.folder import Folder
 
@@ -18,18 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.output and args.output.is_dir():
-        raise BridgeError(f"--output names a file, such as report.html. {args.output} is a folder.")
+    check_page_path(args.output, "report.html")
     with chatter_to(None) as terminal:
         folder = Folder(args.path)
         if not folder.names:
             raise folder.no_evaluation()
         with terminal.step("Writing the report"):
             if args.output:
-                page = report.Evaluation.load(folder.uri).html()
-                args.output.parent.mkdir(parents=True, exist_ok=True)
-                args.output.write_text(page, encoding="utf-8")
-                path = str(args.output.resolve())
+                path = write_page(args.output, report.Evaluation.load(folder.uri).html())
             else:
                 path = report.write_report(folder.uri)
     print(as_json({"report": path}) if args.json else printable(path))

@@ -44,11 +44,7 @@ class SplitReader:
         self._specs = feature_specs(schema)
         self._chosen = None if features is None else _chosen("features", features, self._specs)
         self._shuffle, self._seed = shuffle, seed
-        self._sizes = RecordSizes()
-        self._sizes.merge(sizes)
-        if not self._sizes.largest:
-            # The bundle is too old to have them.
-            self._sizes.add(map(len, self._source.records()))
+        self._sizes = RecordSizes.of(sizes, self._source.records())
 
     def batches(self, batch_size: int, steps: int) -> tf.data.Dataset:
         """Returns batches of records, whose number the dataset knows."""

@@ -20,7 +20,7 @@ def keep_in_blessing(blessing: Any, model: Any, run: Json, earlier: Sequence[Jso
     BLESSED_HISTORY.write(storage.location(blessing), {"runs": runs})
 
 
-def of_baseline(model: Any, blessing: Any = None) -> list[Json]:
+def of_baseline(model: Any, blessing: Any) -> list[Json]:
     """Returns what the baseline's blessing has kept, or else what was pushed with it."""
     if not (runs := _of_blessing(blessing)):
         runs = of_pushed_model(model)

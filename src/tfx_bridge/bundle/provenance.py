@@ -11,20 +11,22 @@ from tfx_bridge import storage
 from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.proto import bundle_pb2
+from tfx_bridge.storage.layout import TASK_UUID
 from tfx_bridge.storage.shards import real_path
 
 _KEY = "(?P<key>transformed_examples|transform_graph|post_transform_stats|pre_transform_stats)"
 _SPAN = r"(?:/(?P<span>\d+))?"
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _LAYOUTS = (
     # Kubeflow: <task>/<uuid>/<key>. What comes before differs between a bucket and a pod's copy.
-    re.compile(rf".*/(?P<node>[^/]+)/(?P<id>{_UUID})/{_KEY}{_SPAN}"),
+    re.compile(rf".*/(?P<node>[^/]+)/(?P<id>{TASK_UUID})/{_KEY}{_SPAN}"),
     # Vertex AI: <job>/<node>_<task id>/<key>
     re.compile(rf"(?P<node>.+)_(?P<id>-?\d{{8,}})/{_KEY}{_SPAN}"),
     # The local runners: <root>/<node>/<key>/<execution id>
     re.compile(rf"(?P<node>.+)/{_KEY}/(?P<id>\d+){_SPAN}"),
 )
-_EXAMPLE_GEN_OUTPUT = re.compile(rf".*(ExampleGen[^/]*|examplegen[^/]*/{_UUID})/examples(/\d+)?")
+_EXAMPLE_GEN_OUTPUT = re.compile(
+    rf".*(ExampleGen[^/]*|examplegen[^/]*/{TASK_UUID})/examples(/\d+)?"
+)
 
 
 class Origin(NamedTuple):

@@ -16,6 +16,15 @@ class RecordSizes:
     def __init__(self) -> None:
         self._rows: collections.Counter[int] = collections.Counter()
 
+    @staticmethod
+    def of(stored: Iterable[bundle_pb2.RecordSize], records: Iterable[bytes]) -> "RecordSizes":
+        """Reads the `records` only for a bundle that is too old to have their sizes."""
+        sizes = RecordSizes()
+        sizes.merge(stored)
+        if not sizes.largest:
+            sizes.add(map(len, records))
+        return sizes
+
     def add(self, sizes: Iterable[int]) -> None:
         for size, rows in collections.Counter(sizes).items():
             step = 1 << max(0, size.bit_length() - _SIGNIFICANT_BITS)

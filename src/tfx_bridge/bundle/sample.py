@@ -31,12 +31,8 @@ def sample_of(
     format = FORMATS[payload_format].as_written_by_transform(schema)
     source = ExampleSource([files[at] for at in chosen], format)
 
-    sizes, total = RecordSizes(), int(rows[chosen].sum())
-    for split in splits:
-        sizes.merge(split.record_sizes)
-    if not sizes.largest:
-        # The bundle is too old to have them.
-        sizes.add(map(len, source.records()))
+    sizes = RecordSizes.of((each for s in splits for each in s.record_sizes), source.records())
+    total = int(rows[chosen].sum())
     size = min(total, most_rows, max(1, max_bytes * int(rows.sum()) // sizes.total_bytes))
     places = set(random.choice(total, size, replace=False).tolist())
     records = [record for place, record in enumerate(source.records()) if place in places]

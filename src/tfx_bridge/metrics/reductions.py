@@ -82,6 +82,10 @@ def clipped_loss(probabilities: np.ndarray) -> np.ndarray:
     return -np.log(np.clip(probabilities, _EPSILON, 1 - _EPSILON))
 
 
+# What a probability of 0 costs.
+WORST_LOSS = float(clipped_loss(np.zeros(())))
+
+
 def with_labels(columns: Columns, labels: np.ndarray, needs: Need) -> Columns:
     """Adds the columns that follow from the others."""
     more = {Need.ACTUAL: labels, Need.CORRECT: columns[Need.PREDICTED] == labels}

@@ -15,7 +15,6 @@ RUN_FIELDS: Sequence[str] = ("time", "pipeline", "run", "span", "split", "data")
 _MOST_METRICS, _MOST_FOLLOWED, _MOST_PLACES = 100, 8, 20
 # Kubeflow's is the deepest: <root>/<pipeline>/<run>/<task>/<uuid>/evaluation.
 _DEEPEST = 5
-_TASK_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def new_run(data: Sequence[str], **known: Any) -> Json:
@@ -28,7 +27,7 @@ def new_run(data: Sequence[str], **known: Any) -> Json:
 def run_name(uri: str) -> str:
     """Returns the folder's name. On Vertex AI and Kubeflow, it is the one above the task's."""
     *above, name = storage.location(uri).split("/")
-    if above and _TASK_ID.fullmatch(above[-1]):
+    if above and re.fullmatch(layout.TASK_UUID, above[-1]):
         above.pop()
     return above[-2] if name == "evaluation" and len(above) > 1 else name
 

@@ -24,6 +24,8 @@ UNAUDITED = "tfx_bridge_unaudited"
 SERVING = "Format-Serving"
 # In a SavedModel: what TensorFlow leaves to other libraries.
 EXTRA_ASSETS = "assets.extra"
+# On Kubeflow: the folder between a task's and its outputs.
+TASK_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _TFMA_RESULT = re.compile(r"(metrics|plots|attributions|validations)(-\d+-of-\d+)?\.tfrecord")
 
 

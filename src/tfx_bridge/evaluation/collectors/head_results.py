@@ -39,7 +39,8 @@ def results_of(batch: ScoredBatch, model: EvaluatedModel, head: Head) -> Iterato
     names: Any = head.label.names_of if head.label.has_names else list
     if isinstance(prediction, Ids | RankedIds):
         # The pairs are only shown, and made only for that.
-        pairs = columns.get(Need.PAIR, np.zeros((len(counted.row), 2), object))
+        if (pairs := columns.get(Need.PAIR)) is None:
+            pairs = np.zeros((len(counted.row), 2), object)
         label, given = pairs[:, 0], pairs[:, 1]
         if isinstance(prediction, Ids):
             correct = columns[Need.CORRECT]

@@ -11,10 +11,8 @@ from tfx_bridge.evaluation.collectors.row_results import IdPredictions, RowResul
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.evaluation.scoring.heads import Head
-from tfx_bridge.metrics.reductions import clipped_loss
+from tfx_bridge.metrics.reductions import WORST_LOSS
 from tfx_bridge.storage.formats import Json
-
-_WORST_LOSS = float(clipped_loss(np.zeros(())))
 
 
 class MeanLosses(Collector):
@@ -72,5 +70,5 @@ def _described(sums: np.ndarray, head: Head, kind: type) -> Json:
     mean = loss / total
     error = math.sqrt(max(0, loss_squares - 2 * mean * cross + mean**2 * squares)) / total
     unit = float(np.abs(head.units.slope).mean()) if head.units and not head.scaling else 1.0
-    excused = unnamed / total * (1 if kind is IdPredictions else _WORST_LOSS)
+    excused = unnamed / total * (1 if kind is IdPredictions else WORST_LOSS)
     return {"mean": mean * unit, "error": error * unit, "unit": unit, "excused": excused}

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfx_bridge.evaluation.drift.distribution import MISSING, OTHER_BINS, Distribution, as_text
+from tfx_bridge.compat.slices import MISSING
+from tfx_bridge.evaluation.drift.distribution import OTHER_BINS, Distribution, as_text
 from tfx_bridge.evaluation.drift.views import Values, View
 
 # A value is stored only if this many rows have it, so that no id and no free text is.

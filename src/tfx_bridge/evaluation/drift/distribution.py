@@ -12,7 +12,6 @@ from scipy import special
 from tfx_bridge.evaluation.drift.views import Values, View
 from tfx_bridge.storage.formats import Json
 
-MISSING = "<missing>"
 OTHER_BINS = ("<less common>", "<rare or new>")
 
 

@@ -1,7 +1,6 @@
 """The statistics that a model's record keeps: the distributions of its training features."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -79,12 +78,12 @@ def _views(key: str, values: Values, trace: Trace) -> Mapping[str, tuple[Any, Se
     width = array.shape[1] if values.lengths is None else 1
     sources = [each.inputs for each in trace.origins]
     if width == len(sources) and len(set(sources)) > 1:
-        by_source = itertools.groupby(
-            sorted(range(width), key=lambda at: sorted(sources[at])), sources.__getitem__
-        )
         return {
-            f"{key}[{', '.join(sorted(inputs))}]": (inputs, [View(column=at) for at in columns])
-            for inputs, columns in by_source
+            f"{key}[{', '.join(sorted(inputs))}]": (
+                inputs,
+                [View(column=at) for at in range(width) if sources[at] == inputs],
+            )
+            for inputs in sorted(set(sources), key=sorted)
         }
     most = _MOST_COLUMNS if len(trace.inputs) > 1 else _MOST_COLUMNS_OF_ONE
     if width > 1 and _is_one_hot(values, trace):

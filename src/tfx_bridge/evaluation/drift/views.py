@@ -64,6 +64,12 @@ class View:
     padding: int | str | None = None
     of_lengths: bool = False
 
+    @property
+    def title(self) -> str:
+        if self.of_lengths:
+            return "length"
+        return "" if self.column is None else f"column {self.column}"
+
     def read(self, feature: Values) -> Values:
         array, lengths, strings = feature
         if lengths is None and self.column is not None:

@@ -76,16 +76,11 @@ def _rank(finding: Json) -> tuple[bool, float]:
 
 
 def _finding(trained: Distribution, today: np.ndarray, level: float) -> Json:
-    view = trained.view
     bins = zip(
         trained.names, shares(trained.counts).tolist(), shares(today[:-1]).tolist(), strict=True
     )
     return {
-        "part": "length"
-        if view.of_lengths
-        else ""
-        if view.column is None
-        else f"column {view.column}",
+        "part": trained.view.title,
         "distance": trained.distance(today),
         "drifted": trained.p_value(today) < level,
         "is_ordered": trained.edges is not None,

@@ -10,12 +10,11 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.models.model import Output
 from tfx_bridge.labels.arguments import MAX_DEPTH
 from tfx_bridge.metrics.outcomes import Columns, Need
-from tfx_bridge.metrics.reductions import clipped_loss
+from tfx_bridge.metrics.reductions import WORST_LOSS
 
-_WORST_LOSS = float(clipped_loss(np.zeros(())))
 _MISSED = {
     Need.CORRECT: False,
-    Need.LOSS: _WORST_LOSS,
+    Need.LOSS: WORST_LOSS,
     Need.TIED: 0,
     **dict.fromkeys((Need.OUTSCORED_BY, Need.RANK, Need.PLACES), np.inf),
 }
@@ -46,7 +45,7 @@ class Translation:
         if self.depth > width:
             lowest = rows.min(axis=1, keepdims=True)
             is_unbounded = are_logits | (lowest < 0)
-            shared[:, self.own_ids < 0] = np.where(is_unbounded, lowest - _WORST_LOSS, 0)
+            shared[:, self.own_ids < 0] = np.where(is_unbounded, lowest - WORST_LOSS, 0)
         return shared.reshape(*scores.shape[:-1], scores.shape[-1] // width * self.depth)
 
     def of_ids(self, output: Output) -> Output:

@@ -85,10 +85,9 @@ class SliceTable(NamedTuple):
 class Metrics:
     def __init__(self, results: Results) -> None:
         self._results = results
-        self._checks = results.checks
         self._failed = {
             failure["slice"]
-            for checks in self._checks.values()
+            for checks in results.checks.values()
             for check in checks
             for failure in check["failures"]
         }
@@ -160,7 +159,7 @@ class Metrics:
             for series, entry in each.entries.items()
             if "value" in entry and series.model != self._results.baseline
         }
-        order = {series: index for index, series in enumerate(self._checks)}
+        order = {series: index for index, series in enumerate(self._results.checks)}
 
         def importance(column: Column) -> tuple[bool, int, bool, bool]:
             series = column.series
@@ -174,7 +173,8 @@ class Metrics:
         return sorted(map(self._column, numeric), key=importance)
 
     def _column(self, series: Series) -> Column:
-        checks, results = self._checks.get(series, []), self._results
+        results = self._results
+        checks = results.checks.get(series, [])
         failed = frozenset(failure["slice"] for check in checks for failure in check["failures"])
         bounds = [
             bound

@@ -62,6 +62,8 @@ class Evaluator(ChecksStores, tfx.components.Evaluator):
         interval_key: str | None = None,
         worst_examples: int = 0,
         max_drift: float | Mapping[str, float] | None = None,
+        buckets: Mapping[str, int | Sequence[float]] | None = None,
+        find_slices: bool = False,
         **kwargs: Any,
     ) -> None:
         given = {name: value for name, value in locals().items() if name in PROPERTY_TYPES}

@@ -60,6 +60,7 @@ def evaluate_and_push(
         baseline_blessing=baseline.outputs.get("model_blessing") if options.baseline else None,
         eval_config=eval_config,
         worst_examples=20,
+        find_slices=True,
     )
     pusher = (Pusher if options.pushed_baseline else tfx.components.Pusher)(
         model=trainer.outputs["model"],

@@ -104,7 +104,7 @@ def test_30004_classes_and_1000_slices(browser, large):
     browser.open(large)
     assert not browser.complaints
     assert browser.run("document.documentElement.scrollHeight") < 4000
-    assert len(browser.each(SLICE_NAMES)) == 1000
+    assert len(browser.each("#slices tbody tr")) == 1000
     assert browser.each(CHART_NAMES)[0] == browser.each(SLICE_NAMES)[0] == "store=s700"
     assert browser.each(".classes tbody th")[:2] == ["word30003", "word30002"]
     assert browser.each("#left-out li")[0] == (

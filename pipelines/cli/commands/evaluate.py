@@ -1,6 +1,7 @@
 """Score a model, or its stored predictions, on CSV, Parquet or TFRecord files."""
 
 import argparse
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--input", type=_pair, action="append", default=[], metavar="NAME=FEATURE", help=inputs)
     slices = "also report on each value of a feature, or of a cross; may be repeated"
     add("--slice", action="append", default=[], metavar="KEY[,KEY]", help=slices)
+    ranges = "slice a number into N quantiles, or at edges, as in age=[40,60]; may be repeated"
+    add("--buckets", type=_buckets, action="append", default=[], metavar="KEY=N", help=ranges)
+    search = "search for slices where the model is weak or has regressed (default: yes)"
+    add("--find-slices", action=argparse.BooleanOptionalAction, default=True, help=search)
     config = "a TFMA EvalConfig, as text or JSON; exits with 3 if a threshold fails"
     add("--eval-config", type=local_path, metavar="FILE", help=config)
     gate = "with interval, a threshold holds only if its whole 95%% interval does"
@@ -107,6 +112,8 @@ def run(args: argparse.Namespace) -> int:
                 interval_key=args.interval_key,
                 worst_examples=args.worst_examples,
                 max_drift=max_drift,
+                buckets=dict(args.buckets),
+                find_slices=args.find_slices,
                 max_batch_bytes=args.max_batch_bytes,
             )
         summary = summarize(args.output)
@@ -127,6 +134,16 @@ def _limit(text: str) -> tuple[str, float]:
         return feature, float(distance)
     except ValueError:
         raise argparse.ArgumentTypeError(f"write it as 0.2 or FEATURE=0.2, not {text!r}") from None
+
+
+def _buckets(text: str) -> tuple[str, int | list[float]]:
+    feature, _, given = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        if feature and ("," in given or given.startswith("[")):
+            return feature, [float(each) for each in given.strip("[], ").split(",")]
+        if feature:
+            return feature, int(given)
+    raise argparse.ArgumentTypeError(f"write it as fare=10 or age=[40,60], not {text!r}")
 
 
 def _max_drift(limits: dict[str, float]) -> float | dict[str, float] | None:

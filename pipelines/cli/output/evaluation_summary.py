@@ -25,6 +25,11 @@ def summarize(uri: str) -> dict[str, Any]:
         "metrics": results.numbers(results.overall),
         "baseline_metrics": results.numbers(results.overall, of_baseline=True),
         "slices": {s.name: results.numbers(s.entries) for s in results.slices if not s.is_overall},
+        "weak_slices": [
+            {"output": output["output"], **each}
+            for output in evaluation.content.get("weak_slices", ())
+            for each in output["slices"]
+        ],
         "drifted": [
             {"model": model["model"], "feature": each["feature"], "distance": each["distance"]}
             for model in evaluation.content.get("drift", ())
@@ -48,6 +53,10 @@ def evaluation_text(summary: dict[str, Any]) -> str:
             for title, numbers in list(slices.items())[:_SLICES_SHOWN]
         ]
         parts.append(as_table([["slice", *names], *rows]) + and_more(len(slices) - _SLICES_SHOWN))
+    for kind, other in (("weak", "elsewhere"), ("regressed", "baseline")):
+        if found := [each for each in summary["weak_slices"] if each["kind"] == kind]:
+            header = [f"{kind} slice", "rows", "measure", "value", other, "share of loss"]
+            parts.append(as_table([header, *map(_found_row, found)]))
     if drifted := sorted(summary["drifted"], key=lambda each: -each["distance"]):
         rows = [[each["feature"], each["model"], each["distance"]] for each in drifted]
         table = as_table([["drifted", "model", "distance"], *rows[:_SLICES_SHOWN]])
@@ -59,6 +68,12 @@ def evaluation_text(summary: dict[str, Any]) -> str:
         ["report", summary["report"]],
     ]
     return "\n\n".join([*parts, as_table(facts)])
+
+
+def _found_row(found: dict[str, Any]) -> list[Any]:
+    measure = "/".join(filter(None, (found["output"], found["measure"])))
+    numbers = (found[name] for name in ("value", "other", "share_of_loss"))
+    return [found["slice"], found["rows"], measure, *numbers]
 
 
 def _number(name: str, numbers: dict[str, float]) -> float | None:

@@ -1,14 +1,17 @@
 """`Options`: the Evaluator's arguments other than its inputs. Every entry point makes one."""
 
 import dataclasses
+import itertools
 import json
+import math
 import numbers
-from collections.abc import Callable, Collection, Mapping, Set
+import reprlib
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from typing import Any
 
 from tfx_bridge.errors import BridgeError, unknown_name
 
-_MOST_WORST_EXAMPLES = 10_000
+_MOST_WORST_EXAMPLES, _MOST_BUCKETS = 10_000, 250
 
 # Takes an option's name and what was given. Returns the value to use, or refuses it.
 _Check = Callable[[str, Any], Any]
@@ -78,6 +81,28 @@ def _distances(name: str, given: Any) -> float | dict[str, float] | None:
     )
 
 
+def _buckets(name: str, given: Any) -> dict[str, int | list[float]]:
+    if not isinstance(given, Mapping):
+        raise BridgeError(f"{name} must be a dict from features to edges or counts, not {given!r}.")
+    return {str(feature): _edges(f"{name}[{feature!r}]", each) for feature, each in given.items()}
+
+
+def _edges(name: str, given: Any) -> int | list[float]:
+    if isinstance(given, numbers.Integral) and 2 <= int(given) <= _MOST_BUCKETS:
+        return int(given)
+    is_list = isinstance(given, Collection) and not isinstance(given, str | bytes | Mapping)
+    if is_list and all(isinstance(each, numbers.Real) for each in given):
+        # The first and the last range are open anyway.
+        edges = [float(each) for each in given if not math.isinf(each)]
+        pairs = itertools.pairwise([-math.inf, *edges])
+        if 0 < len(edges) < _MOST_BUCKETS and all(low < high for low, high in pairs):
+            return edges
+    raise BridgeError(
+        f"{name} must be a number of quantiles from 2 to {_MOST_BUCKETS}, or a list of fewer than "
+        f"{_MOST_BUCKETS} ascending edges, not {reprlib.repr(given)}."
+    )
+
+
 def _modules(name: str, given: Any) -> str:
     if not isinstance(joined := as_one_name(given), str):
         raise BridgeError(f"{name} must be the name of a module, or a list of them, not {given!r}.")
@@ -114,6 +139,9 @@ class Options:
         worst_examples: How many of the worst rows to copy into the report.
         max_drift: The distance from its training data past which a drifted feature fails the
             blessing, or a dict of them by feature.
+        buckets: For a number that is sliced by range, the edges that start its ranges, or how many
+            quantiles it has.
+        find_slices: Whether to search for slices where the model is weak or has regressed.
     """
 
     engine: str = _option("auto", _one_of("auto", "bridge", "stock"))
@@ -127,6 +155,8 @@ class Options:
     interval_key: str = _option("", _feature_name)
     worst_examples: int = _option(0, _row_count)
     max_drift: float | Mapping[str, float] | None = _option(None, _distances)
+    buckets: Mapping[str, int | Sequence[float]] = _option({}, _buckets)
+    find_slices: bool = _option(False, _flag)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -27,6 +27,7 @@ from tfx_bridge.report import runs
 from tfx_bridge.report.evaluation import Evaluation, announce
 from tfx_bridge.storage import layout
 
+_Slice = str | Sequence[str] | Mapping[str, Any]
 _Labels = LabelTransform | Sequence[LabelTransform]
 
 
@@ -38,7 +39,7 @@ def evaluate(
     prediction: str | Sequence[str] | None = None,
     baseline_model: Any = None,
     baseline_prediction: str | Sequence[str] | None = None,
-    slices: Sequence[str | Sequence[str]] = (),
+    slices: Sequence[_Slice] = (),
     eval_config: Any = None,
     output: Any = None,
     weight: str | None = None,
@@ -62,7 +63,7 @@ def evaluate(
             `predict_proba` or `predict`, or a function from a frame to an array.
         prediction, baseline_prediction: In place of a model, the column of its predictions, or a
             column for each class.
-        slices: Columns, or tuples of them for crosses.
+        slices: Columns, tuples of them for crosses, or dicts from columns to one value or range.
         eval_config: An `EvalConfig`, or its text or JSON. If it has no metric, it gets those that
             suit the task.
         output: The folder for the results. By default it is a temporary one.
@@ -193,13 +194,15 @@ def _options(given: Mapping[str, Any]) -> Options:
     return Options(**given)
 
 
-def _with_slices(config: Any, slices: Sequence[str | Sequence[str]]) -> Any:
-    crosses = [slices] if isinstance(slices, str) else list(slices)
+def _with_slices(config: Any, slices: Sequence[_Slice]) -> Any:
+    crosses = [slices] if isinstance(slices, str | Mapping) else list(slices)
     for cross in [(), *crosses] if crosses and not config.slicing_specs else crosses:
         keys = [cross] if isinstance(cross, str | int) else cross
-        if (
-            spec := config_pb2.SlicingSpec(feature_keys=map(str, keys))
-        ) not in config.slicing_specs:
+        spec = config_pb2.SlicingSpec(feature_keys=map(str, keys))
+        if isinstance(cross, Mapping):
+            values = {str(k): str(int(v) if isinstance(v, bool) else v) for k, v in cross.items()}
+            spec = config_pb2.SlicingSpec(feature_values=values)
+        if spec not in config.slicing_specs:
             config.slicing_specs.append(spec)
     return config
 

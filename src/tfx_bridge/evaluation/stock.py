@@ -34,7 +34,9 @@ def check_allowed(
     forbidding += ["interval_key="] if options.interval_key else []
     forbidding += ["max_drift="] if options.max_drift is not None else []
     forbidding += ["input_features="] if options.input_features else []
+    forbidding += ["buckets="] if options.buckets else []
     forbidding += ["worst_examples="] if options.worst_examples and not reason else []
+    forbidding += ["find_slices="] if options.find_slices and not reason else []
     if forbidding and reason:
         raise BridgeError(
             f"{reason} Only the stock executor supports that, and it cannot use {forbidding[0]}."
@@ -54,8 +56,9 @@ def run_stock(
     notes = []
     if reason:
         notes.append(f"The stock executor ran, with none of this Evaluator's checks. {reason}")
-        if Options.from_properties(properties).worst_examples:
-            notes.append("The stock executor collects no worst examples.")
+        options = Options.from_properties(properties)
+        notes += ["The stock executor collects no worst examples."] * bool(options.worst_examples)
+        notes += ["The stock executor does not search for weak slices."] * options.find_slices
         properties = _with_fairness(properties)
     for note in notes:
         _LOG.warning(note)

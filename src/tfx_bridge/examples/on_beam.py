@@ -1,7 +1,7 @@
 """Reads an `ExampleSource` in a Beam pipeline."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -37,11 +37,11 @@ def read_blocks(
     rows: int,
     max_bytes: int = BLOCK_BYTES,
     *,
-    by_content: bool = False,
+    by_digest: Callable[[Rows], np.ndarray] | None = None,
 ) -> Any:
     """Returns a collection of `Rows` within the limits of a `BlockCutter`, spread over workers.
 
-    With `by_content`, all copies of a row come in one bundle.
+    With `by_digest`, all rows that have one digest come in one bundle.
     """
     if is_alone(pipeline):
         # A shuffle would hold every record in memory, to no gain.
@@ -49,13 +49,13 @@ def read_blocks(
         return start | "Read" >> beam.FlatMap(lambda _: source.blocks(rows, max_bytes))
     shares = pipeline | "ListShares" >> beam.Create(list(source.shares()))
     size = rows if source.table else min(_SHUFFLED_RECORDS, rows)
-    read_rows = min(size * _CONTENT_KEYS, BATCH_ROWS) if by_content else size
+    read_rows = min(size * _CONTENT_KEYS, BATCH_ROWS) if by_digest else size
     reader = dataclasses.replace(source, files=())
     pieces = shares | "Read" >> beam.FlatMap(lambda s: reader.blocks_of([s], read_rows, max_bytes))
-    if by_content:
+    if by_digest:
         pieces = (
             pieces
-            | "KeyByContent" >> beam.FlatMap(_keyed_by_content, size)
+            | "KeyByContent" >> beam.FlatMap(_keyed_by_content, by_digest, size)
             | "Spread" >> beam.GroupByKey()
             | "DropKeys" >> beam.FlatMapTuple(lambda _, pieces: pieces)
         )
@@ -65,8 +65,10 @@ def read_blocks(
     return pieces | "Join" >> beam.ParDo(_JoinPieces(rows, max_bytes))
 
 
-def _keyed_by_content(rows: Rows, size: int) -> Iterator[tuple[int, Any]]:
-    keys = (rows.digests() % _CONTENT_KEYS).astype(np.int16)
+def _keyed_by_content(
+    rows: Rows, digests: Callable[[Rows], np.ndarray], size: int
+) -> Iterator[tuple[int, Any]]:
+    keys = (digests(rows) % _CONTENT_KEYS).astype(np.int16)
     order = np.argsort(keys, kind="stable")
     for members in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
         for start in range(0, len(members), size):

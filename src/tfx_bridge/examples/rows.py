@@ -49,8 +49,8 @@ class Rows(abc.ABC):
         """The bytes of each row."""
 
     @abc.abstractmethod
-    def digests(self) -> np.ndarray:
-        """Returns a uint64 for each row, which depends only on its content."""
+    def digests(self, columns: Collection[str] | None = None) -> np.ndarray:
+        """Returns a uint64 for each row, by its content: of a table, that of any `columns`."""
 
     @abc.abstractmethod
     def parse(self, specs: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,7 +90,7 @@ class Records(Rows):
     def sizes(self) -> np.ndarray:
         return np.fromiter(map(len, self.records), int, len(self))
 
-    def digests(self) -> np.ndarray:
+    def digests(self, columns: Collection[str] | None = None) -> np.ndarray:
         return hashes(np.array(self.records, object))
 
     def parse(self, specs: Mapping[str, Any]) -> dict[str, Any]:

@@ -71,9 +71,9 @@ class TableRows(Rows):
     def sizes(self) -> np.ndarray:
         return np.broadcast_to(sum(each.sizes() for each in self.columns.values()), len(self))
 
-    def digests(self) -> np.ndarray:
+    def digests(self, columns: Collection[str] | None = None) -> np.ndarray:
         digests = np.zeros(len(self), np.uint64)
-        for name in sorted(self.columns):
+        for name in sorted(self.columns if columns is None else self.columns.keys() & columns):
             digests = hashes(digests + self.columns[name].digests())
         return digests
 

@@ -78,6 +78,16 @@ class Evaluation:
 
         return drift_frame(self.content.get("drift", ()))
 
+    def weak_slices(self) -> "pd.DataFrame":
+        """Returns what `find_slices=True` found, the worst first. There may be none.
+
+        `kind` is "weak" or "regressed". `value` is the slice's mean loss, and `other` is that of
+        all other rows, or the baseline's in the slice. `feature_values` are for a `SlicingSpec`.
+        """
+        from tfx_bridge.report.frame import weak_frame
+
+        return weak_frame(self.content.get("weak_slices", ()))
+
     def html(self) -> str:
         """Returns the report: one page that needs no other file and no network."""
         from tfx_bridge.report.page import report_page

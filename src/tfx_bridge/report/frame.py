@@ -27,6 +27,14 @@ _COLUMNS = {
 }
 _RUN_COLUMNS = {"run": object, "time": object, "span": "Int64"}
 _DRIFT_COLUMNS = {"model": object, "feature": object, "distance": float, "drifted": bool}
+_WEAK_COLUMNS = {
+    **dict.fromkeys(("kind", "slice", "features"), object),
+    "rows": int,
+    "measure": object,
+    **dict.fromkeys(("value", "other", "lower", "upper", "share_of_loss"), float),
+    **dict.fromkeys(("accuracy", "other_accuracy"), float),
+    **dict.fromkeys(("output", "feature_values", "config"), object),
+}
 _CLASS_FIELDS = ("precision", "recall", "f1", "support", "predicted")
 
 
@@ -46,6 +54,15 @@ def drift_frame(models: Sequence[Json]) -> pd.DataFrame:
     rows = [{"model": model["model"], **each} for model in models for each in model["features"]]
     frame = pd.DataFrame(rows, columns=list(_DRIFT_COLUMNS)).astype(_DRIFT_COLUMNS)
     return frame.sort_values(["drifted", "distance"], ascending=False, ignore_index=True)
+
+
+def weak_frame(outputs: Sequence[Json]) -> pd.DataFrame:
+    rows = [
+        {"output": output["output"], "features": tuple(each["feature_values"]), **each}
+        for output in outputs
+        for each in output["slices"]
+    ]
+    return pd.DataFrame(rows, columns=list(_WEAK_COLUMNS)).astype(_WEAK_COLUMNS)
 
 
 def _rows(results: Results, each: Slice, per_class: bool) -> Iterator[tuple[Any, ...]]:

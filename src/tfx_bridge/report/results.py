@@ -34,10 +34,18 @@ class Slice(NamedTuple):
     hidden: str | None
     note: str | None
     entries: dict[Series, Json]
+    rows: int | None
 
     @property
     def is_overall(self) -> bool:
         return not self.features and self.versus is None
+
+    @property
+    def size(self) -> int | None:
+        """The stock executor gives no `rows`, but it may have counted them."""
+        plain = (e for e in self.entries.values() if not e.get("weighted"))
+        counts = (e.get("value") for e in plain if e["name"] == "example_count")
+        return self.rows or next((int(each) for each in counts if each is not None), None)
 
 
 class Results:
@@ -53,6 +61,7 @@ class Results:
                 each["hidden"],
                 each["note"],
                 {Series.of(entry): entry for entry in each["metrics"]},
+                each.get("rows"),
             )
             for each in content["slices"]
         ]

@@ -8,12 +8,19 @@ import shlex
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from tfx import v1 as tfx
 
 from tests.deploy import small_pipeline
 from tests.deploy.results import assert_same_bundle, assert_same_metrics, groups, overall_metrics
-from tests.deploy.scale_out.nodes import WORST_EXAMPLES, beam_nodes, evaluator, upstream_nodes
+from tests.deploy.scale_out.nodes import (
+    WORST_EXAMPLES,
+    beam_nodes,
+    evaluator,
+    searching,
+    upstream_nodes,
+)
 from tfx_bridge.report import Evaluation
 
 EVAL_ROWS = 20_000
@@ -80,7 +87,15 @@ def folder(tmp_path_factory):
     own = {"module": module_file.stem, "class_name": "Rows"}
     with_module = evaluator(upstream, own, module_file=str(module_file), example_splits=["train"])
     remote = [on_flink(n, folder) for n in (*beam_nodes(upstream), with_module.with_id("Custom"))]
-    nodes = [*upstream, *beam_nodes(upstream)[1:], *remote]
+    importer, search = searching(folder)
+    nodes = [
+        *upstream,
+        *beam_nodes(upstream)[1:],
+        *remote,
+        importer,
+        search(),
+        on_flink(search(), folder),
+    ]
     tfx.orchestration.LocalDagRunner().run(small_pipeline.pipeline_of(nodes, folder))
     return folder
 
@@ -123,6 +138,15 @@ def test_the_worst_examples_and_the_curves_are_the_same(folder, node):
     charts = on_cluster.content.get("charts")
     assert charts == alone.content.get("charts")
     assert bool(charts) == (node == "DropIn")
+
+
+def test_the_weak_slices_and_the_quantiles_are_the_same(folder):
+    on_cluster, alone = outputs(folder, "Search", "evaluation")
+    assert_same_metrics(on_cluster, alone)
+    found, expected = (Evaluation.load(each).weak_slices() for each in (on_cluster, alone))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-9)
+    assert set(found.slice) == {"fare ≥ 20 and payment = card", "zone = 2"}
+    assert len(Evaluation.load(on_cluster).content["slices"]) == 6
 
 
 def test_both_workers_do_inference_from_one_input_file(folder):

@@ -4,13 +4,15 @@ import sys
 
 import tensorflow as tf
 from tensorflow_model_analysis.proto import config_pb2
+from tfx import v1 as tfx
 
 from tests.deploy import small_pipeline
+from tests.evaluation.search.test_in_the_evaluator import scored
 from tfx_bridge.components import Evaluator, GroupExamples, Trainer, TransformedExampleBridge
 
 METRICS = ("ExampleCount", "CategoricalAccuracy", "Perplexity", "MacroF1", "PerClassReport")
 INTERVALS = {"compute_confidence_intervals": {"value": True}}
-WORST_EXAMPLES = 20
+WORST_EXAMPLES, SEARCHED_ROWS = 20, 400_000
 
 
 def run_fn(fn_args):
@@ -84,6 +86,33 @@ def drop_in(upstream):
         engine="bridge",
         worst_examples=WORST_EXAMPLES,
     ).with_id("DropIn")
+
+
+def searching(folder):
+    """An importer of stored predictions, more than can wait in memory, and an Evaluator's maker."""
+    (rows := folder / "scored/Split-eval").mkdir(parents=True)
+    frame = scored(SEARCHED_ROWS)[0].sort_values("fare")
+    for index, start in enumerate(range(0, len(frame), 50_000)):
+        frame[start : start + 50_000].to_parquet(rows / f"part-{index}.parquet")
+    kind, splits = tfx.types.standard_artifacts.Examples, {"split_names": '["eval"]'}
+    importer = tfx.dsl.Importer(str(rows.parent), kind, properties=splits).with_id("Scored")
+    models = [
+        {"name": name, "label_key": "y", "prediction_key": name, "is_baseline": name == "old"}
+        for name in ("new", "old")
+    ]
+    metrics = [{"class_name": name} for name in ("ExampleCount", "BinaryCrossentropy")]
+
+    def node():
+        return Evaluator(
+            examples=importer.outputs["result"],
+            eval_config=config_pb2.EvalConfig(
+                model_specs=models, metrics_specs=[{"metrics": metrics}]
+            ),
+            find_slices=True,
+            buckets={"fare": 5},
+        ).with_id("Search")
+
+    return importer, node
 
 
 def beam_nodes(upstream):

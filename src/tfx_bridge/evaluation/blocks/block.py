@@ -83,3 +83,15 @@ class Block:
     def nbytes(self) -> int:
         tensors = tf.nest.flatten([self.stored, self.computed], expand_composites=True)
         return sum(math.prod(tensor.shape) * tensor.dtype.size for tensor in tensors)
+
+
+def flattened(features: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the features' values, row after row, and how many each row has."""
+    if len(features) == 1 and isinstance(features[0], tf.Tensor):
+        values = np.asarray(features[0]).reshape(len(features[0]), -1)
+        counts = np.broadcast_to(values.shape[1], len(values))
+    else:
+        dense = ([np.asarray(t).reshape(len(t), -1) for t in densify(each)] for each in features)
+        values, present = map(np.hstack, zip(*dense, strict=True))
+        values, counts = values[present], present.sum(axis=1)
+    return values.ravel().astype(int if values.dtype == bool else values.dtype, copy=False), counts

@@ -6,6 +6,7 @@ from tfx_bridge.evaluation.collectors.counts import Counts
 from tfx_bridge.evaluation.collectors.drift import Drift
 from tfx_bridge.evaluation.collectors.label_fit import LabelFit
 from tfx_bridge.evaluation.collectors.mean_losses import MeanLosses
+from tfx_bridge.evaluation.collectors.weak_slices import WeakSlices
 from tfx_bridge.evaluation.collectors.worst_examples import WorstExamples
 
 COLLECTORS: tuple[type[Collector], ...] = (
@@ -14,5 +15,6 @@ COLLECTORS: tuple[type[Collector], ...] = (
     Charts,
     MeanLosses,
     Drift,
+    WeakSlices,
     WorstExamples,
 )

@@ -30,7 +30,14 @@ def merged(first: ByReading, second: ByReading) -> ByReading:
     }
 
 
-def results_of(batch: ScoredBatch, model: EvaluatedModel, head: Head) -> Iterator[RowResults]:
+def results_of(batch: ScoredBatch, model: EvaluatedModel, head: Head) -> list[RowResults]:
+    """Returns the most telling first."""
+    if (key := (RowResults, model.name, head.name)) not in batch.shared:
+        batch.shared[key] = list(_readings(batch, model, head))
+    return list(batch.shared[key])
+
+
+def _readings(batch: ScoredBatch, model: EvaluatedModel, head: Head) -> Iterator[RowResults]:
     if isinstance(head.prediction, Unpaired):
         return
     outcomes = batch.head(model.name, head.name)

@@ -1,16 +1,16 @@
 """`MeanLosses`: each model's mean loss with its standard error, for a later run to compare with."""
 
-import itertools
 import math
 
 import numpy as np
 
 from tfx_bridge.evaluation.collectors.collector import Collector
 from tfx_bridge.evaluation.collectors.head_results import ByReading, merged, results_of
-from tfx_bridge.evaluation.collectors.row_results import IdPredictions, RowResults
+from tfx_bridge.evaluation.collectors.row_results import IdPredictions, Rankings, RowResults
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.evaluation.scoring.heads import Head
+from tfx_bridge.metrics import Outcomes
 from tfx_bridge.metrics.reductions import WORST_LOSS
 from tfx_bridge.storage.formats import Json
 
@@ -24,8 +24,8 @@ class MeanLosses(Collector):
     def state_of(self, batch: ScoredBatch) -> ByReading:
         return {
             (model.name, head.name): {
-                type(each): _sums(each, head)
-                for each in itertools.islice(results_of(batch, model, head), 2)
+                type(each): _sums(each, head, batch.head(model.name, head.name))
+                for each in results_of(batch, model, head)[:2]
             }
             for model in self.models
             for head in model.heads
@@ -44,15 +44,16 @@ class MeanLosses(Collector):
         return {"losses": list(losses.values())}
 
 
-def _sums(results: RowResults, head: Head) -> np.ndarray:
-    counted, is_kept = results.counted, results.sizes > 0
-    weight, loss = counted.sums(counted.weight)[is_kept], results.row_loss[is_kept]
-    if isinstance(results, IdPredictions) and not results.are_references:
-        loss = loss / results.sizes[is_kept]
-    unnamed = 0.0
-    if head.translation and head.label_read().num_oov_buckets and results.label.dtype.kind == "i":
-        is_unnamed = head.translation.own_ids.take(results.label, mode="clip") < 0
-        unnamed = counted.weight @ is_unnamed.reshape(len(counted.weight), -1).any(axis=1)
+def _sums(results: RowResults, head: Head, outcomes: Outcomes) -> np.ndarray:
+    is_kept = results.sizes > 0
+    weight, loss = results.row_weight[is_kept], results.mean_loss[is_kept]
+    unnamed, is_one_class = (
+        0.0,
+        head.label.encoding == "one_hot" and not isinstance(results, Rankings),
+    )
+    if head.translation and head.label_read().num_oov_buckets and is_one_class:
+        is_unnamed = head.translation.own_ids.take(outcomes.label, mode="clip") < 0
+        unnamed = outcomes.weights(example_weighted=True) @ is_unnamed
     with np.errstate(all="ignore"):
         parts = weight * loss
         return np.array(

@@ -60,6 +60,20 @@ class RowResults(abc.ABC):
     def sizes(self) -> np.ndarray:
         return self.counted.sums()
 
+    @functools.cached_property
+    def row_weight(self) -> np.ndarray:
+        return self.counted.sums(self.counted.weight)
+
+    @property
+    def mean_loss(self) -> np.ndarray:
+        """Each row's loss for a position. By `row_weight`, they average to all positions'."""
+        return self.row_loss
+
+    @property
+    def accuracy(self) -> np.ndarray | None:
+        """Likewise the share of right answers, where a position has one."""
+        return None
+
     def shown(self, row: int) -> Json:
         """Of a long sequence, this has a part that starts shortly before the first mistake."""
         start, end = np.searchsorted(self.counted.row, [row, row + 1]).tolist()
@@ -81,7 +95,7 @@ class RowResults(abc.ABC):
 
     def _mean(self, errors: np.ndarray) -> np.ndarray:
         counted = self.counted
-        return counted.sums(errors * (counted.weight / counted.sums(counted.weight)[counted.row]))
+        return counted.sums(errors * (counted.weight / self.row_weight[counted.row]))
 
     def _loss(self, row: int) -> float:
         return float(self.row_loss[row])
@@ -124,6 +138,10 @@ class ClassProbabilities(RowResults):
         index, scores = self.positive
         return Curves.of(self.label == index, scores, self.counted.weight, *self.names([index]))
 
+    @property
+    def accuracy(self) -> np.ndarray:
+        return self._mean(self.label == self.prediction)
+
     def _by_row(self) -> np.ndarray:
         return self._mean(self.losses)
 
@@ -136,6 +154,14 @@ class IdPredictions(RowResults):
 
     correct: np.ndarray
     are_references: bool = False
+
+    @property
+    def mean_loss(self) -> np.ndarray:
+        return self.row_loss if self.are_references else self._mean(~self.correct)
+
+    @property
+    def accuracy(self) -> np.ndarray:
+        return 1 - self.mean_loss
 
     def _by_row(self) -> np.ndarray:
         mistakes = self.counted.sums(~self.correct)
@@ -152,6 +178,10 @@ class Rankings(RowResults):
     measure = "missed items"
 
     places: np.ndarray
+
+    @property
+    def mean_loss(self) -> np.ndarray:
+        return np.floor(self.row_loss)
 
     def _by_row(self) -> np.ndarray:
         """Of rows that miss equally many items, the worse has its first hit further down."""
@@ -180,6 +210,10 @@ class BinaryProbabilities(RowResults):
         is_one = self.label.shape[1] == 1
         weight = self.counted.weight
         return Curves.of(self.label[:, 0], self.prediction[:, 0], weight, 1) if is_one else None
+
+    @property
+    def accuracy(self) -> np.ndarray | None:
+        return self._mean(~self._are_wrong(slice(None))) if self.label.shape[1] == 1 else None
 
     def _by_row(self) -> np.ndarray:
         if self.logits is not None:

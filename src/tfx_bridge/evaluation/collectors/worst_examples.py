@@ -146,7 +146,7 @@ class WorstExamples(Collector):
         state: ByReading = {}
         for model in (model for model in self.models if model is not baseline):
             for index, head in enumerate(model.heads):
-                own = list(results_of(batch, model, head))
+                own = results_of(batch, model, head)
                 theirs = results_of(batch, baseline, baseline.heads[index]) if baseline else ()
                 old = {type(each): each for each in theirs}
                 kept = state[model.name, head.name] = {}

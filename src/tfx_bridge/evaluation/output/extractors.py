@@ -1,5 +1,6 @@
 """Lets TFMA's extractors run the models, for `custom_extractors` and models of other types."""
 
+import copy
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.blocks.block import Extracted
 from tfx_bridge.evaluation.plan.outputs import choose_among
 from tfx_bridge.evaluation.plan.plan import Plan
+from tfx_bridge.evaluation.plan.slices import is_beyond_tfma
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel
 from tfx_bridge.examples.example_format import ExampleFormat
@@ -26,9 +28,12 @@ def run_extractors(blocks: Any, plan: Plan) -> Any:
     job, shared = plan.job, [each.shared for each in plan.opened if each.shared]
     reader = job.examples.format.tfxio(job.schema, tfma.ARROW_INPUT_COLUMN)
     adapter_config = reader.TensorAdapterConfig() if job.schema else None
+    config = copy.deepcopy(plan.config)
+    for spec in (s for s in plan.config.slicing_specs if is_beyond_tfma(s, job.options.buckets)):
+        config.slicing_specs.remove(spec)
     extractors = (job.custom_extractors or tfma.default_extractors)(
         eval_shared_model=shared[0] if len(shared) == 1 else shared,
-        eval_config=plan.config,
+        eval_config=config,
         tensor_adapter_config=adapter_config,
     )
     extracts = (

@@ -8,6 +8,7 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from tfx_bridge.evaluation.aggregate.metric_set import MetricSet, State
+from tfx_bridge.evaluation.graphs.custom_ops import import_custom_ops
 from tfx_bridge.evaluation.output.extractors import run_extractors
 from tfx_bridge.evaluation.output.stages import (
     BUCKETS_ALONE,
@@ -37,14 +38,16 @@ def run_on_beam(pipeline: beam.Pipeline, stages: Stages, plan: Plan) -> None:
         read = functools.partial(plan.examples.blocks, *sizes)
         _ = pipeline | beam.Impulse() | "Evaluate" >> beam.Map(lambda _: run_here(stages, read()))
         return
-    blocks = read_blocks(pipeline, plan.examples, *sizes, by_content=stages.draws_rows)
+    blocks = read_blocks(pipeline, plan.examples, *sizes, by_digest=stages.digests)
     if plan.uses_extractors:
         counts = blocks | "CountRows" >> beam.Map(len)
         count = counts | "AddRows" >> beam.CombineGlobally(sum)
         more_records.append(count | "RowsRead" >> _untyped(lambda n: [(FIELDS, {ROWS_READ: n})]))
         blocks = run_extractors(blocks, plan)
 
-    add_up = beam.ParDo(_AddUp(stages, BUCKETS_ALONE if is_alone(pipeline) else BUCKETS_ON_WORKERS))
+    scanned = [_scanned(pipeline, stages)] if stages.scan else []
+    buckets = BUCKETS_ALONE if is_alone(pipeline) else BUCKETS_ON_WORKERS
+    add_up = beam.ParDo(_AddUp(stages, buckets), *scanned)
     added = blocks | "Score" >> add_up.with_outputs(BY_QUERY, COLLECTED, main=BY_SLICE)
     states = added[BY_SLICE]
     if stages.metrics.query_keys:
@@ -68,6 +71,24 @@ def run_on_beam(pipeline: beam.Pipeline, stages: Stages, plan: Plan) -> None:
     )
 
 
+def _scanned(pipeline: beam.Pipeline, stages: Stages) -> Any:
+    """Returns what the scan finds, as a side input."""
+    scan, custom_ops = stages.scan, stages.custom_ops
+    assert scan is not None
+
+    def add_up(share: Any) -> Any:
+        import_custom_ops(custom_ops)
+        return scan.add_up([share])
+
+    return beam.pvalue.AsSingleton(
+        pipeline
+        | "ListScanned" >> beam.Create(list(scan.examples.shares()))
+        | "Scan" >> beam.Map(add_up)
+        | "MergeProfiles" >> beam.CombineGlobally(lambda parts: scan.merge(parts))
+        | "ChooseBins" >> beam.Map(lambda profiles: scan.result(profiles))
+    )
+
+
 class _AddUp(beam.DoFn):
     def __init__(self, stages: Stages, buckets: int) -> None:
         self._stages, self._buckets = stages, buckets
@@ -75,8 +96,9 @@ class _AddUp(beam.DoFn):
     def start_bundle(self) -> None:
         self._bundle = Bundle(self._stages, self._buckets)
 
-    def process(self, block: Any) -> Iterator[Any]:
+    def process(self, block: Any, scanned: Any = None) -> Iterator[Any]:
         """TFMA's extractors give what they found along with the rows."""
+        self._bundle.stages = self._stages.with_bins(scanned)
         rows, extracted = block if isinstance(block, tuple) else (block, None)
         for keyed in self._bundle.add_up(self._stages.scorer.read(rows, extracted)):
             yield beam.pvalue.TaggedOutput(BY_QUERY, keyed)

@@ -5,12 +5,14 @@ import contextlib
 import dataclasses
 import itertools
 import json
+import operator
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from tfx_bridge.compat import analysis
 from tfx_bridge.evaluation.aggregate import queries
 from tfx_bridge.evaluation.aggregate.accumulator import Results, Together
 from tfx_bridge.evaluation.aggregate.draws import RowDraws
@@ -26,6 +28,7 @@ from tfx_bridge.evaluation.output.tfma_files import FIELDS, Output, Record
 from tfx_bridge.evaluation.output.validation import Validator
 from tfx_bridge.evaluation.plan.plan import Plan
 from tfx_bridge.evaluation.scoring.scorer import Scorer
+from tfx_bridge.evaluation.search.scan import Scan, Scanned
 from tfx_bridge.examples.rows import Rows
 from tfx_bridge.metrics.by_class import ClassTable
 
@@ -38,12 +41,14 @@ BUCKETS_ALONE, BUCKETS_ON_WORKERS = 4, 512
 class Stages:
     """All that a worker needs of a plan."""
 
+    scan: Scan | None
     scorer: Scorer
     metrics: MetricSet
     collectors: Together
     results: SliceResults
     output: Output
     custom_ops: str
+    drawn_columns: Collection[str] | None
     total_rows: int | None  # A table says how many it has.
 
     @staticmethod
@@ -63,20 +68,26 @@ class Stages:
         )
         wanted = (each for each in COLLECTORS if each.is_wanted(job))
         return Stages(
+            plan.scan,
             plan.scorer,
             plan.metrics,
             Together({each.__name__: each(models, job) for each in wanted}),
             SliceResults(plan.config, plan.metrics, exact, plan.has_plain_rows),
             Output(job.output_uri, validator),
             job.options.custom_ops,
+            plan.needed_columns,
             plan.examples.count_rows(sys.maxsize) if plan.examples.table else None,
         )
 
     @property
-    def draws_rows(self) -> bool:
-        """If so, all copies of a row must come in one bundle."""
+    def digests(self) -> Callable[[Rows], np.ndarray] | None:
+        """What rows are drawn into folds by, if they are. Equal ones must come in one bundle."""
         metrics = self.metrics
-        return metrics.has_intervals and not metrics.interval_key and "" in metrics.streams
+        is_by_row = metrics.has_intervals and not metrics.interval_key and "" in metrics.streams
+        return operator.methodcaller("digests", self.drawn_columns) if is_by_row else None
+
+    def with_bins(self, scanned: Scanned | None) -> "Stages":
+        return dataclasses.replace(self, scorer=self.scorer.with_bins(scanned)) if scanned else self
 
     def add_up_queries(self, bucket: tuple[Any, Iterable[queries.Piece]]) -> Iterator[Any]:
         (query_key, _), pieces = bucket
@@ -84,7 +95,9 @@ class Stages:
 
     def records(self, sliced: Sampled, bases: Iterable[Sampled] = ()) -> Iterator[Record]:
         for key, values in self.results.of(sliced, bases):
-            yield self.output.record(key, self._with_class_names(values))
+            is_told = key == sliced[0] and "" in sliced[1] and analysis.ERROR not in values
+            rows = sliced[1][""].size if is_told else None
+            yield self.output.record(key, self._with_class_names(values), rows)
 
     def write(self, records: Iterable[Record]) -> None:
         """Takes the records of all slices, and what each bundle collected."""
@@ -115,7 +128,7 @@ class Bundle:
     """One worker's pass over some blocks. `collected` is None until it has scored a row."""
 
     def __init__(self, stages: Stages, buckets: int) -> None:
-        self._stages, self._buckets, self._draw = stages, buckets, RowDraws()
+        self.stages, self._buckets, self._draw = stages, buckets, RowDraws()
         self.states: dict[tuple, State] = {}
         self.collected: Any = None
         self.progress = Progress(stages.total_rows)
@@ -123,10 +136,10 @@ class Bundle:
 
     def add_up(self, read: Sequence[Block]) -> Iterator[tuple[Any, Any]]:
         """Adds to each slice's state. Yields the rows that wait for the rest of their queries."""
-        stages, metrics = self._stages, self._stages.metrics
+        stages, metrics = self.stages, self.stages.metrics
         for batch in stages.scorer.score(read):
             assert batch.rows is not None
-            draws = self._draw(batch.rows.digests()) if stages.draws_rows else None
+            draws = self._draw(stages.digests(batch.rows)) if stages.digests else None
             self.merge(metrics.of_rows(batch, draws))
             for key in metrics.query_keys:
                 for bucket, piece in queries.in_buckets(batch, key, self._buckets):
@@ -138,11 +151,13 @@ class Bundle:
 
     def merge(self, keyed: Iterable[tuple[tuple, State]]) -> None:
         for key, state in keyed:
-            self.states[key] = self._stages.metrics.merge(self.states.get(key, {}), state)
+            self.states[key] = self.stages.metrics.merge(self.states.get(key, {}), state)
 
 
 def run_here(stages: Stages, blocks: Iterator[Rows]) -> None:
     """Does in this process what `on_beam.run_on_beam` does."""
+    if scan := stages.scan:
+        stages = stages.with_bins(scan.result(scan.add_up(scan.examples.shares())))
     bundle, waiting = Bundle(stages, BUCKETS_ALONE), collections.defaultdict(list)
     with contextlib.closing(bundle.progress):
         for read in read_ahead(map(stages.scorer.read, blocks)):

@@ -24,7 +24,7 @@ _BY_SLICE = {
     tfma.ATTRIBUTIONS_KEY: analysis.AttributionsKey,
 }
 
-# FIELDS and some of details.json; or SLICE and its serialized messages, the validation last.
+# FIELDS and some of details.json; or SLICE and its rows by key, then its serialized messages.
 Record = tuple[str, Any]
 
 
@@ -41,7 +41,8 @@ class Output:
         layout.clear_evaluation(self.uri)
         storage.make_folder(self.waiting)
 
-    def record(self, key: tuple, values: Results) -> Record:
+    def record(self, key: tuple, values: Results, rows: int | None) -> Record:
+        """`rows` is None for a slice whose size is not to be told."""
         metrics, plots, attributions = (
             analysis.only_keys_of((key, values), kind) for kind in _BY_SLICE.values()
         )
@@ -51,19 +52,21 @@ class Output:
             analysis.attributions_message(attributions),
             self.validator.of_slice(*metrics),
         )
-        return SLICE, [message.SerializeToString() for message in messages]
+        size = {messages[0].slice_key.SerializeToString().hex(): rows} if rows else {}
+        return SLICE, [size, *(message.SerializeToString() for message in messages)]
 
     def write(self, records: Iterable[Record]) -> None:
         """One process writes everything, since each of Beam's sinks takes longer than most runs."""
         results = []
-        fields: Json = {"rows": 0, "notes": [], "labels": [], DRIFT: []}
+        fields: Json = {"rows": 0, "notes": [], "labels": [], DRIFT: [], "slice_rows": {}}
         with contextlib.ExitStack() as stack:
             files = [stack.enter_context(self._file(f"{n}-00000-of-00001")) for n in _BY_SLICE]
             for name, content in records:
                 if name == FIELDS:
                     fields |= content
                     continue
-                *messages, validation = content
+                size, *messages, validation = content
+                fields["slice_rows"] |= size
                 results.append(validation)
                 for file, message in zip(files, messages, strict=True):
                     file.write(message)
@@ -72,6 +75,7 @@ class Output:
         )
         with self._file(tfma.VALIDATIONS_KEY) as file:
             file.write(total.SerializeToString())
+        fields["slice_rows"] = dict(sorted(fields["slice_rows"].items()))
         DETAILS.write(self.waiting, fields)
 
     def validation(self) -> Any:

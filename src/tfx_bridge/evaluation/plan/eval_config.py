@@ -11,7 +11,6 @@ from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.binding import fairness
 from tfx_bridge.evaluation.binding.thresholds import scopes_in
 from tfx_bridge.evaluation.job import Job
-from tfx_bridge.evaluation.scoring.slicing import slice_features
 from tfx_bridge.labels import LabelTransform
 
 
@@ -48,7 +47,7 @@ def as_run(job: Job) -> Any:
     if job.options.thresholds_on == "interval" or job.options.interval_key:
         config.options.compute_confidence_intervals.value = True
     _check_models(config, job)
-    _add_implied_slices(config)
+    _add_implied_slices(config, job.options.buckets)
     return config
 
 
@@ -86,16 +85,6 @@ def use_only_weight(spec: Any) -> None:
         spec.example_weight_key = key
 
 
-def check_slices(specs: Sequence[Any], features: Collection[str], hint: str) -> None:
-    for spec in specs:
-        if both := set(spec.feature_keys) & set(spec.feature_values):
-            raise BridgeError(f"A slicing spec has {sorted(both)} as a key and as a value.")
-        for name in slice_features(spec):
-            if name not in features:
-                error = unknown_name("A slice's feature", name, "features", features)
-                raise BridgeError(f"{error}{hint}")
-
-
 def _has_baseline(job: Job) -> bool:
     """With no model, the baseline's predictions may be a feature too."""
     specs = job.eval_config.model_specs
@@ -129,8 +118,8 @@ def _check_models(config: Any, job: Job) -> None:
         raise unknown_name("A model in metrics_specs", name, "model_specs", known)
 
 
-def _add_implied_slices(config: Any) -> None:
-    """Adds the slices that a cross slice or a threshold names and `slicing_specs` lacks."""
+def _add_implied_slices(config: Any, buckets: Collection[str]) -> None:
+    """Adds what a cross slice, a threshold or `buckets` names and `slicing_specs` lacks."""
     if not (config.slicing_specs or config.cross_slicing_specs):
         config.slicing_specs.add()
     implied = []
@@ -141,11 +130,13 @@ def _add_implied_slices(config: Any) -> None:
             config.cross_slicing_specs.append(scope)
     for cross in config.cross_slicing_specs:
         implied += [cross.baseline_spec, *cross.slicing_specs]
+    keys = {key for spec in (*config.slicing_specs, *implied) for key in spec.feature_keys}
+    implied += [config_pb2.SlicingSpec(feature_keys=[n]) for n in sorted(set(buckets) - keys)]
     for spec in implied:
         if spec not in config.slicing_specs:
             config.slicing_specs.append(spec)
     if any(spec.slice_keys_sql for spec in config.slicing_specs):
         raise BridgeError(
             "A slice is given in SQL, which TFX no longer runs. Use feature_keys and "
-            "feature_values. To slice by range, bucketize the feature in Transform."
+            'feature_values. To slice by range, pass buckets=, or give a value such as "[20,40)".'
         )

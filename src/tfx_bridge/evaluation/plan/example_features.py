@@ -102,9 +102,14 @@ class ExampleFeatures:
         return self.named - self._parsed
 
     @property
+    def spells_times_out(self) -> bool:
+        """Whether slices get a table's columns as they are, and not as a schema has them."""
+        return not (self.graph or self.job.schema or self._is_extracted)
+
+    @property
     def only_sliced_text(self) -> set[str]:
         """A table's columns of text or times that only slices read. They need no parsing."""
-        if self.graph or self.job.schema or self._is_extracted:
+        if not self.spells_times_out:
             return set()
         found = ((name, self._survey.features.get(name)) for name in self.only_sliced)
         return {

@@ -29,6 +29,7 @@ from tfx_bridge.evaluation.plan import (
     model_checks,
     one_question,
     reading,
+    slices,
     task,
     unsupported,
 )
@@ -36,9 +37,9 @@ from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
 from tfx_bridge.evaluation.plan.heads import ModelPlanner, PlannedModel
 from tfx_bridge.evaluation.plan.notes import notes_on
 from tfx_bridge.evaluation.plan.opening import OpenedModel, open_model
-from tfx_bridge.evaluation.scoring import slicing
 from tfx_bridge.evaluation.scoring.heads import NO_LABEL, Head
 from tfx_bridge.evaluation.scoring.scorer import MOST_POSITIONS, Scorer
+from tfx_bridge.evaluation.search.scan import Scan
 from tfx_bridge.examples.source import ExampleSource
 from tfx_bridge.labels import LabelTransform
 
@@ -54,6 +55,8 @@ class Plan:
     config: Any  # With TFMA's defaults, and the slices that it implies.
     opened: Sequence[OpenedModel]
     examples: ExampleSource  # With only the columns that are read.
+    needed_columns: Collection[str] | None  # Without the search's, which so changes no interval.
+    scan: Scan | None  # It comes first, and gives the scorer its bins.
     scorer: Scorer
     bindings: Sequence[Binding]
     metrics: MetricSet
@@ -65,8 +68,9 @@ class Plan:
 
     @property
     def block_bytes(self) -> int:
-        """Of records. Parsed, they can take over ten times as much."""
-        return max(1, self.job.options.max_batch_bytes // 8)
+        """Of records. Parsed, they can take over ten times as much. A searched column is not."""
+        is_wide = self.job.options.find_slices and self.examples.table
+        return max(1, self.job.options.max_batch_bytes // (2 if is_wide else 8))
 
     @property
     def uses_extractors(self) -> bool:
@@ -130,9 +134,22 @@ def make_plan(job: Job) -> Plan:
     read = dataclasses.replace(job.examples, as_records=True)
     if not _uses_extractors(job, opened):
         read = reading.with_columns_of(job.examples, scorer)
+    wider, scan = slices.with_scan(read, examples, planned, scorer)
     sizes = _sizes(planned, scorer)
     return Plan(
-        job, config, opened, read, scorer, bindings, metrics, thresholds, *sizes, notes, is_plain
+        job,
+        config,
+        opened,
+        wider,
+        read.columns,
+        scan,
+        scorer,
+        bindings,
+        metrics,
+        thresholds,
+        *sizes,
+        notes,
+        is_plain,
     )
 
 
@@ -240,7 +257,7 @@ def _scorer(
         features.add(key)
         if key not in planned[0].sample.for_slices and not job.custom_extractors:
             raise unknown_name("The interval_key", key, "features", planned[0].sample.for_slices)
-    slicer = slicing.Slicer(_slicing_specs(config, examples, planned[0], uses_extractors))
+    slicer = slices.slicer_of(config, examples, planned[0].sample, uses_extractors)
     models = [last_layers.with_cuts(each, job.options) for each in planned]
     for model, each in zip(models, planned, strict=True):
         with model.named_in_errors():
@@ -250,26 +267,6 @@ def _scorer(
     samples = [each.sample for each in planned]
     models = reading.narrowed(models, samples, examples, None if keeps_extracts else features)
     return Scorer(models, slicer, job.options.max_batch_bytes, features, keeps_extracts)
-
-
-def _slicing_specs(
-    config: Any, examples: ExampleFeatures, candidate: PlannedModel, uses_extractors: bool
-) -> list[Any]:
-    """Checks the slicing specs, and returns those that TFMA's extractors will not cover."""
-    specs, sample = list(config.slicing_specs), candidate.sample
-    if not examples.job.custom_extractors:
-        hint = ""
-        if examples.graph and not examples.is_raw:
-            hint = " To slice on a raw feature, pass the raw examples as examples=."
-        eval_config.check_slices(specs, sample.for_slices.keys(), hint)
-    if not uses_extractors:
-        return specs
-    needed = ((spec, set(slicing.slice_features(spec))) for spec in specs)
-    return [
-        spec
-        for spec, names in needed
-        if names - sample.stored.keys() and names <= sample.for_slices.keys()
-    ]
 
 
 def _check_queries(job: Job, names: Collection[str], candidate: PlannedModel) -> None:

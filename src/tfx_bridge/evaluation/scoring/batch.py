@@ -11,6 +11,7 @@ import numpy as np
 from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.scoring.predictions.evidence import Evidence
 from tfx_bridge.evaluation.scoring.slicing import Slices
+from tfx_bridge.evaluation.search.bins import Bins
 from tfx_bridge.examples.rows import Rows
 from tfx_bridge.metrics.outcomes import Outcomes
 
@@ -27,6 +28,7 @@ class ScoredBatch:
         evidence: By model name and head name.
         rows: The rows as they were read.
         blocks, start: The block that they are part of, by model name, and where in it they start.
+        searched: The features in which to look for weak slices.
     """
 
     outcomes: dict[str, dict[str, Outcomes]]
@@ -38,6 +40,12 @@ class ScoredBatch:
     rows: Rows | None = None
     blocks: dict[str, Block] = dataclasses.field(default_factory=dict)
     start: int = 0
+    searched: Sequence[Bins] = ()
+
+    @functools.cached_property
+    def shared(self) -> dict[Any, Any]:
+        """What one accumulator has made of the batch, and others would make again."""
+        return {}
 
     @property
     def num_rows(self) -> int:

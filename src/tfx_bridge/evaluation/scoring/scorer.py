@@ -15,8 +15,10 @@ from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.model_pass import EvaluatedModel, ModelPass
 from tfx_bridge.evaluation.scoring.predictions.streamed import ALL_SCORES
-from tfx_bridge.evaluation.scoring.slicing import Coded, Slicer, Slices
+from tfx_bridge.evaluation.scoring.slicing import Slicer, Slices
 from tfx_bridge.evaluation.scoring.targets import Targets
+from tfx_bridge.evaluation.search.bins import Bins
+from tfx_bridge.evaluation.search.scan import Scanned
 from tfx_bridge.examples.rows import Rows
 from tfx_bridge.labels.arguments import MAX_DEPTH
 from tfx_bridge.labels.lists import densify
@@ -39,11 +41,16 @@ class Scorer:
     max_batch_bytes: int
     features: Collection[str] = ()
     keeps_extracts: bool = False
+    searched: Sequence[Bins] = ()
 
     @functools.cached_property
     def keeps_scores(self) -> bool:
         heads = (head for model in self.models for head in model.heads)
         return any(head.prediction.needs & ALL_SCORES for head in heads)
+
+    def with_bins(self, scanned: Scanned) -> "Scorer":
+        slicer = Slicer(self.slicer.specs, {**self.slicer.buckets, **scanned.quantiles})
+        return dataclasses.replace(self, slicer=slicer, searched=scanned.searched)
 
     def read(self, rows: Rows, extracted: Extracted | None = None) -> list[Block]:
         """Returns the rows as each model reads them."""
@@ -64,7 +71,7 @@ class Scorer:
                 passes = self._passes(self.read(rows, extracted))
         ends = np.append(1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1)), len(rows))
         blocks = {each.evaluated.name: each.block for each in passes}
-        coded = {name: Coded.of_feature(name, [*blocks.values()]) for name in self.slicer.features}
+        coded = self.slicer.coded([*blocks.values()])
         features = {name: _query_column(name, passes[0].block) for name in self.features}
         extracts: Sequence[dict[str, Any]] = ()
         if self.keeps_extracts:
@@ -80,6 +87,7 @@ class Scorer:
                 rows=rows[span],
                 blocks=blocks,
                 start=span.start,
+                searched=self.searched,
             )
 
     def _passes(self, read: Sequence[Block]) -> list[ModelPass]:

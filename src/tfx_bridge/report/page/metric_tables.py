@@ -11,6 +11,7 @@ from tfx_bridge.report.results import Results, Series, Slice, number_of
 from tfx_bridge.storage.formats import Json
 
 _LONGEST_VALUE = 600
+_FEWEST_TO_JUDGE = 30
 
 
 class Column(NamedTuple):
@@ -69,6 +70,7 @@ class Row(NamedTuple):
     name: str
     cells: list[Cell]
     failed: bool
+    size: int | None
 
 
 class SliceTable(NamedTuple):
@@ -76,6 +78,13 @@ class SliceTable(NamedTuple):
     rows: list[Row]
     total: int
     overall: Row | None
+
+    @property
+    def fewest_rows(self) -> int | None:
+        """The least size of the slices that it opens on, or None if sizes are not known."""
+        if not (sizes := [row.size for row in self.rows if row.size is not None]):
+            return None
+        return _FEWEST_TO_JUDGE if max(sizes) >= _FEWEST_TO_JUDGE else 0
 
     @property
     def has_intervals(self) -> bool:
@@ -125,16 +134,20 @@ class Metrics:
         shown_columns = limits.take(columns, kinds[1], f"metrics in the table of {noun}")
 
         def importance(index: int) -> tuple[bool, float]:
-            rows = size and number_of(slices[index].entries.get(size.series))
+            rows = slices[index].rows or (
+                size and number_of(slices[index].entries.get(size.series))
+            )
             return slices[index].name not in self._failed, -abs(rows or 0)
 
         ranked = sorted(range(len(slices)), key=importance)
-        which = "that matter most: those that failed" + (", then the largest" if size else "")
+        which = "that matter most: those that failed" + (
+            ", then the largest" if size or slices[0].rows else ""
+        )
         kept = sorted(limits.take(ranked, kinds[0], noun, which))
 
         def row(each: Slice) -> Row:
             cells = [self._cell(each, column) for column in shown_columns]
-            return Row(each.name, cells, each.name in self._failed)
+            return Row(each.name, cells, each.name in self._failed, None if crossed else each.size)
 
         rows = sorted((row(slices[index]) for index in kept), key=lambda row: not row.failed)
         return SliceTable(shown_columns, rows, len(slices), overall and row(overall))

@@ -13,7 +13,7 @@ from tfx_bridge.report.page.label_views import label_views
 from tfx_bridge.report.page.limits import Limits
 from tfx_bridge.report.page.metric_tables import Metrics, sort_key
 from tfx_bridge.report.page.rendering import render
-from tfx_bridge.report.results import Results, Series, number_of
+from tfx_bridge.report.results import Results, Series
 from tfx_bridge.storage.formats import Json
 
 MOST_BYTES = 1_900_000
@@ -81,12 +81,8 @@ def _values(results: Results, worst: Sequence[Json], limits: Limits) -> dict[str
 
 
 def _rows(results: Results) -> float | None:
-    counts = [
-        number_of(entry)
-        for entry in results.overall.values()
-        if entry["name"] == "example_count" and not entry.get("weighted")
-    ]
-    return next((n for n in (results.content["rows"], *counts) if n is not None), None)
+    sizes = (each.size for each in results.slices if each.is_overall)
+    return next((n for n in (results.content["rows"], *sizes) if n is not None), None)
 
 
 def _never_shown(results: Results) -> Iterator[str]:

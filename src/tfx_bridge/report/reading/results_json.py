@@ -24,7 +24,8 @@ def read_content(folder: Folder) -> Json:
     if DETAILS.name in folder.names:
         details = DETAILS.read(folder.uri)
     run = tfma_files.eval_run(folder)
-    slices = Slices(tfma_files.messages(folder, "metrics", tfma.MetricsForSlice))
+    metrics = tfma_files.messages(folder, "metrics", tfma.MetricsForSlice)
+    slices = Slices(metrics, details.get("slice_rows", {}))
     validation = next(tfma_files.messages(folder, "validations", tfma.ValidationResult), None)
     all_plots = tfma_files.messages(folder, "plots", tfma.PlotsForSlice)
     plots = next((each for each in all_plots if slice_of(each) == ({}, None)), None)
@@ -49,7 +50,7 @@ def read_content(folder: Folder) -> Json:
         "labels": read_labels(details, overall, plots, baseline),
         "charts": read_charts(details.get("charts", []), plots),
         "declared": details.get("declared", {}),
-        **{name: details.get(name, []) for name in ("drift", "losses", "history")},
+        **{name: details.get(name, []) for name in ("drift", "losses", "history", "weak_slices")},
         "other_outputs": _other_outputs(folder),
         "source_digest": folder.digest(),
     }

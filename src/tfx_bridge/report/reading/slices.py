@@ -3,9 +3,10 @@
 import dataclasses
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tfx_bridge.compat.slices import Range
 from tfx_bridge.report import text
 from tfx_bridge.report.reading.tfma_values import Key, slice_of, value_fields
 from tfx_bridge.storage.formats import Json
@@ -20,6 +21,7 @@ class SliceRecord:
     versus: Json | None
     hidden: str | None = None
     note: str | None = None
+    rows: int | None = None
     values: dict[Key, Json] = dataclasses.field(default_factory=dict)
     changes: dict[Key, Json] = dataclasses.field(default_factory=dict)
 
@@ -31,12 +33,15 @@ class SliceRecord:
 class Slices:
     """Every slice's values, with Overall first and cross slices last."""
 
-    def __init__(self, messages: Iterable[Any]) -> None:
+    def __init__(self, messages: Iterable[Any], rows: Mapping[str, int]) -> None:
+        """`rows` are by the hexadecimal of a serialized `SliceKey`."""
         records: dict[str, SliceRecord] = {}
         keys: dict[bytes, Key] = {}
         for message in messages:
             identity = slice_of(message)
             record = records.setdefault(json.dumps(identity), SliceRecord(*identity))
+            if record.versus is None:
+                record.rows = rows.get(message.slice_key.SerializeToString().hex())
             for pair in message.metric_keys_and_values:
                 if pair.key.name == _ERROR_KEY:
                     record.note = str(value_fields(pair.value).get("data"))
@@ -70,6 +75,7 @@ class Slices:
                 "versus": record.versus,
                 "hidden": record.hidden,
                 "note": record.note,
+                "rows": record.rows,
                 "metrics": [
                     {**fields[key], **record.values.get(key, {})}
                     | ({"change": record.changes[key]} if key in record.changes else {})
@@ -85,9 +91,15 @@ def name_of(features: Json, versus: Json | None) -> str:
     return name if versus is None else f"{name} minus {text.slice_name(versus)}"
 
 
+def _place(value: Any) -> tuple[int, Any]:
+    """Numbers come first, then ranges, then text."""
+    if not isinstance(value, str):
+        return 0, value
+    return (1, covered) if (covered := Range.parse(value)) else (2, value)
+
+
 def _order(record: SliceRecord) -> tuple[Any, ...]:
     def rank(features: Json) -> tuple[Any, ...]:
-        values = [(isinstance(value, str), value) for value in features.values()]
-        return len(features), list(features), values
+        return len(features), list(features), list(map(_place, features.values()))
 
     return record.versus is not None, rank(record.features), rank(record.versus or {})

@@ -30,13 +30,16 @@
     return keyed.map(({ row }) => row);
   }
 
+  // A slice that failed a threshold is shown however small it is.
+  const isSmall = (row, fewest) => Number(row.dataset.n) < fewest && !row.classList.contains("flagged");
+
   // Shows the rows that have `wanted` in their name. First come those that are called just that.
-  function showRows(table, rows, wanted) {
+  function showRows(table, rows, wanted, fewest) {
     const isExact = (name) => [name, ...name.split(", ").flatMap((pair) => [pair, pair.replace(/^.*?=/, "")])].includes(wanted);
     const [exact, others] = [[], []];
     for (const row of rows) {
       const name = nameOf(row).trim().toLowerCase();
-      row.hidden = !name.includes(wanted);
+      row.hidden = !name.includes(wanted) || (isSmall(row, fewest) && !(wanted && isExact(name)));
       (wanted && isExact(name) ? exact : others).push(row);
     }
     table.tBodies[0].replaceChildren(...exact, ...others);
@@ -134,10 +137,14 @@
     const table = section.querySelector("table");
     const chart = section.querySelector(".chart");
     const metric = section.querySelector("select");
-    const search = section.querySelector("input");
+    const search = section.querySelector("input[type=search]");
+    const fewest = section.querySelector(".fewest input");
     let rows = [...table.tBodies[0].rows];
     const redraw = () => {
-      showRows(table, rows, search?.value.trim().toLowerCase() ?? "");
+      const least = Number(fewest?.value);
+      showRows(table, rows, search?.value.trim().toLowerCase() ?? "", least);
+      const small = rows.filter((row) => row.hidden && isSmall(row, least)).length;
+      if (fewest) section.querySelector("output").value = small ? `${small.toLocaleString("en")} smaller ${small > 1 ? "are" : "is"} hidden.` : "";
       section.querySelector(".empty").hidden = rows.some((row) => !row.hidden);
       if (chart) drawChart(chart, table);
     };
@@ -152,9 +159,9 @@
       redraw();
     });
 
-    if (search) {
-      search.hidden = false;
-      search.addEventListener("input", redraw);
+    for (const control of [search, fewest?.parentElement].filter(Boolean)) {
+      control.hidden = false;
+      control.addEventListener("input", redraw);
     }
 
     if (chart) {
@@ -169,6 +176,13 @@
       metric.addEventListener("change", choose);
       chart.hidden = false;
       choose();
+      // If no slice is large enough to judge, the worst are only noise. The largest come first.
+      if (fewest?.defaultValue === "0" && rows.length > CHART_ROWS) {
+        const rank = (row) => (row.classList.contains("flagged") ? Number.MAX_SAFE_INTEGER : Number(row.dataset.n));
+        rows.sort((a, b) => rank(b) - rank(a));
+        table.querySelector("[aria-sort]").removeAttribute("aria-sort");
+        redraw();
+      }
     }
   }
 })();

@@ -1,0 +1,1 @@
+"""The search for weak slices, and the bins that it shares with `buckets`."""

@@ -262,3 +262,31 @@ def test_a_target_that_each_model_scales_in_its_own_way(tmp_path):
     assert both(run(lambda price: price - 5), "mean_absolute_error") == approx([0.02, 0.01], 1e-4)
     with pytest.raises(BridgeError, match="mean different things by label 'y'"):
         run(tf.math.log)
+
+
+@pytest.mark.parametrize("prediction", ["scores", "ids"])
+def test_the_loss_on_words_that_only_the_candidate_knows_is_excused(
+    tmp_path, trained_on, prediction
+):
+    label = LabelTransform("y", vocabulary="classes", num_oov_buckets=1, prediction=prediction)
+    inputs = {
+        "examples": support.write_examples(
+            tmp_path / "rows", rows_of(word=list("aaabc"), x=[0.0] * 5)
+        )
+    }
+    for role, words in {"model": ("a", "b", "c"), "baseline_model": ("a", "b")}.items():
+
+        def says_a(examples, words=words):
+            depth = len(words) + 1
+            ids = tf.zeros(tf.shape(examples), tf.int64)
+            return {
+                "y": ids if prediction == "ids" else tf.one_hot(ids, depth, 0.7, 0.3 / (depth - 1))
+            }
+
+        inputs[role] = support.save_model(tmp_path / role, serving_default=says_a)
+        with_record(inputs[role], trained_on(words, 1), label)
+    result = support.evaluate(tmp_path, support.config("CategoricalAccuracy"), label, **inputs)
+    excused = {(e["model"], e["measure"]): e["excused"] for e in result.details["losses"]}
+    assert excused["candidate", "mistakes"] == 0
+    assert excused["baseline", "mistakes"] == approx(1 / 5)
+    assert prediction == "ids" or excused["baseline", "cross-entropy"] == approx(WORST_LOSS / 5)

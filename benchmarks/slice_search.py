@@ -49,13 +49,14 @@ def _path(folder: str, rows: int, features: int, case: str = "one model") -> str
     return f"{folder}/{rows}-{features}-{case}.parquet"
 
 
-def _write(folder: str, rows: int, features: int, case: str = "one model") -> None:
+def write(folder: str, rows: int, features: int, given: str) -> Callable[[], None]:
     """Leaves out the columns that the case does not use, since they would be searched."""
-    unused = list({"old", "weight", "user"} - set(_ARGUMENTS[case].values()))
-    random, path = np.random.default_rng(0), _path(folder, rows, features, case)
+    unused = list({"old", "weight", "user"} - set(_ARGUMENTS[given].values()))
+    random, path = np.random.default_rng(0), _path(folder, rows, features, given)
     with parquet.ParquetWriter(path, _table(random, 1, features).drop(unused).schema) as writer:
         for start in range(0, rows, _ROW_GROUP):
             writer.write_table(_table(random, min(_ROW_GROUP, rows - start), features).drop(unused))
+    return lambda: None
 
 
 def as_records(folder: str, rows: int) -> Callable[[], None]:
@@ -63,20 +64,20 @@ def as_records(folder: str, rows: int) -> Callable[[], None]:
 
     from tfx_bridge.examples.source import ExampleSource
 
-    def write() -> None:
+    def run() -> None:
         with tf.io.TFRecordWriter(f"{folder}/records", "GZIP") as writer:
             for record in ExampleSource.of([_path(folder, rows, 30)]).records():
                 writer.write(record)
 
-    return write
+    return run
 
 
-def ours(path: str, case: str, find_slices: bool) -> Callable[[], list[str]]:
+def ours(path: str, given: str, find_slices: bool) -> Callable[[], list[str]]:
     from tfx_bridge import evaluate
 
     def run() -> list[str]:
         with tempfile.TemporaryDirectory() as output:
-            arguments = {"output": output, "find_slices": find_slices, **_ARGUMENTS[case]}
+            arguments = {"output": output, "find_slices": find_slices, **_ARGUMENTS[given]}
             return list(evaluate(path, "label", prediction="new", **arguments).weak_slices().slice)
 
     return run
@@ -94,7 +95,9 @@ def _sliceline(path: str) -> None:
     binned = {
         n: pd.factorize(c, sort=True)[0] if n in _CATEGORIES else c // 10 for n, c in frame.items()
     }
-    codes, finder = pd.DataFrame(binned).astype(int), Slicefinder(0.95, 1, 2, 30, verbose=False)
+    # It numbers slices with doubles, and among 30 features loses pairs that are far apart.
+    codes = pd.DataFrame({"x0": None, "c5": None} | binned).astype(int)
+    finder = Slicefinder(0.95, 1, 2, 30, verbose=False)
     finder.fit(codes[:1000], loss[:1000])  # Numba compiles.
     start = time.perf_counter()
     best = finder.fit(codes, loss).top_slices_[0]
@@ -108,7 +111,7 @@ def _added(path: str, case: str, repeats: int) -> list[float]:
     """Returns the medians of the seconds with the search, without, and between, and the memory."""
     runs = []
     for _ in range(repeats):
-        on, off = (measure(ours, path=path, case=case, find_slices=each) for each in (True, False))
+        on, off = (measure(ours, path=path, given=case, find_slices=each) for each in (True, False))
         assert (on.result, off.result) == ([_PLANTED], []), on.result
         runs.append([on.seconds, off.seconds, on.seconds - off.seconds, on.peak_gib, off.peak_gib])
     return list(map(statistics.median, zip(*runs, strict=True)))
@@ -117,8 +120,8 @@ def _added(path: str, case: str, repeats: int) -> list[float]:
 def _beside_sliceline(python: str, folder: str, repeats: int) -> None:
     """Doubles the rows until sliceline runs out of memory."""
     table: list[list[Any]] = []
-    for rows in (12_500 * 2**power for power in range(7)):
-        _write(folder, rows, 30)
+    for rows in (12_500 * 2**power for power in range(6)):
+        measure(write, folder=folder, rows=rows, features=30, given="one model")
         call = f"import benchmarks.slice_search as b; b._sliceline({_path(folder, rows, 30)!r})"
         runs = [
             subprocess.run([python, "-c", call], cwd=ROOT, capture_output=True, text=True)
@@ -145,7 +148,7 @@ def main() -> None:
     runs += [(4 * rows, 30, "one model", 1), (rows, 500, "a baseline", 1)]
     with tempfile.TemporaryDirectory() as folder:
         for size, features, case, count in runs:
-            _write(folder, size, features, case)
+            measure(write, folder=folder, rows=size, features=features, given=case)
             on, off, added, *memory = _added(_path(folder, size, features, case), case, count)
             table.append(
                 [

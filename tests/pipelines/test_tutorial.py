@@ -50,6 +50,8 @@ def test_from_a_spreadsheets_csv_to_next_months_scores(tmp_path, monkeypatch, la
     evaluation = Evaluation.load(Path(report.removeprefix("The report is ")))
     assert evaluation.overall()["categorical_accuracy"] > 0.9
     assert set(evaluation.worst_examples().label) == set(classes)
+    assert evaluation.content["weak_slices"][0]["features"] > 0
+    assert not any({label, "id"} & set(each) for each in evaluation.weak_slices().features)
     first = next(tf.data.TFRecordDataset("output/data/rows.tfrecord").as_numpy_iterator())
     assert tf.train.Example.FromString(first).features.feature["id"].int64_list.value == [FIRST_ID]
 

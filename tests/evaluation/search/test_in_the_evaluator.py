@@ -11,6 +11,7 @@ import tensorflow_transform as tft
 from google.protobuf import text_format
 from sklearn import metrics
 
+from tests.docs_code import python_blocks
 from tests.evaluation import support
 from tfx_bridge import LabelTransform, evaluate
 from tfx_bridge.errors import BridgeError
@@ -377,3 +378,22 @@ def test_the_command_line_searches_unless_told_not_to(tmp_path, capfd):
     assert printed["weak_slices"] == []
     assert {"fare=[20,inf)", "zone=(-inf,3)", "old=[0.2,0.8)"} < printed["slices"].keys()
     assert main([*command, "--buckets", "fare=1"]) == 2
+
+
+def test_the_reference_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scored()[0].rename(columns={"y": "tipped"}).to_csv("trips.csv", index=False)
+    page = {}
+    for block in python_blocks("docs/reference/slices.md"):
+        exec(block, page)
+    assert page["found"].slice[0] == PLANTED
+    assert page["gated"].blessed is False and "fare=[20,inf)" in page["gated"].reason
+    assert len(page["by_range"].content["slices"]) == 1 + 3 * 2 + 3
+
+
+def test_a_model_with_no_loss_says_so(tmp_path):
+    frame = trips(140_000)[0].assign(new=0.5)
+    config = support.config("ExampleCount", "MeanPrediction", prediction_key="new")
+    evaluation = evaluate(frame, None, prediction="new", eval_config=config, find_slices=True)
+    assert evaluation.weak_slices().empty
+    assert "There is no loss to search" in evaluation.html()

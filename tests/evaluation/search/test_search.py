@@ -199,8 +199,8 @@ def test_a_profile_does_not_depend_on_the_order_or_the_blocks(seed):
     blocks = np.array_split(random.permutation(numbers), 1 + 3 * seed)
     merged = functools.reduce(operator.add, (NumberProfile.of(each, 200) for each in blocks))
     assert whole.counts.sum() == 5000 and len(whole.keys) <= 200
-    for each in ("keys", "counts", "sample", "dropped_bits"):
-        assert np.array_equal(getattr(merged, each), getattr(whole, each))
+    for each in ("keys", "counts", "are_unique", "dropped_bits"):
+        assert np.array_equal(getattr(merged.in_order(), each), getattr(whole.in_order(), each))
 
 
 @pytest.mark.parametrize(
@@ -216,3 +216,13 @@ def test_a_profile_does_not_depend_on_the_order_or_the_blocks(seed):
 )
 def test_the_roundest_number_in_a_range(low, high, expected):
     assert roundest(low, high) == expected
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_the_largest_float_may_stand_for_no_value(random, kind, sign):
+    is_blank = random.random(ROWS) < 0.2
+    depth = np.where(is_blank, sign * np.finfo(kind).max, random.normal(size=ROWS)).astype(kind)
+    loss = (1 + is_blank) * random.exponential(size=ROWS)
+    (found,) = slices_in(pd.DataFrame({"depth": depth}), loss)
+    assert found["rows"] == is_blank.sum()

@@ -23,6 +23,8 @@ _FEW_NUMBERS = 24
 # Between each two of these shares of the rows, the roundest number is an edge.
 _WINDOWS = np.array([1, 3, 7, 13, 21, 29, 37, 46, 54, 63, 71, 79, 87, 93, 97, 99]) / 100
 _COMMON_NUMBER = 0.1
+# Past this, neighbouring integers are one double.
+_LARGEST_EXACT = 2**53
 # How likely a range with two ends is to be a real slice, beside any other condition.
 _BAND_PRIOR = 0.1
 
@@ -81,7 +83,8 @@ class Bins(abc.ABC):
 
     def _equal_to(self, code: int, number: float) -> Condition:
         point = Range(number, number, has_high=True)
-        value = str(int(number) if number.is_integer() and not self.is_shadowed else point)
+        is_plain = number.is_integer() and abs(number) < _LARGEST_EXACT and not self.is_shadowed
+        value = str(int(number) if is_plain else point)
         is_ordered = isinstance(self, Ranges)
         return Condition(code, code, value, point.in_words(self.name), is_ordered=is_ordered)
 
@@ -130,12 +133,17 @@ class Ranges(Bins):
     def codes_of(self, numbers: np.ndarray) -> np.ndarray:
         """A float32 is held against edges of its own type, so that its 0.7 is not below 0.7."""
         numbers = numbers if numbers.dtype == np.float32 else numbers.astype(float, copy=False)
-        codes = (~np.isnan(numbers)).view(np.uint8)
+        return (numbers >= self._starts[numbers.dtype]).sum(axis=0, dtype=np.uint8)
+
+    @functools.cached_property
+    def _starts(self) -> dict[np.dtype, np.ndarray]:
+        """The least number of each range, as a column. NaN reaches none."""
+        edges, is_above = np.array([(-math.inf, False), *self.edges]).T[..., None]
         with np.errstate(over="ignore"):
-            for edge, is_above in self.edges:
-                typed = numbers.dtype.type(edge)
-                codes += (numbers > typed if is_above else numbers >= typed).view(np.uint8)
-        return codes
+            typed = (edges.astype(np.float32), edges)
+            return {
+                e.dtype: np.where(is_above, np.nextafter(e, e.dtype.type("inf")), e) for e in typed
+            }
 
     def range(self, first: int, last: int) -> Range:
         edges = [(-math.inf, True), *self.edges, (math.inf, False)]
@@ -200,15 +208,14 @@ def bins_for(name: str, profile: Profile, *, is_category: bool) -> Iterator[Bins
         if values and not profile.are_unique:
             yield Categories(name, values[:_MOST_VALUES])
     elif profile and len(profile.keys) and not profile.are_unique:
-        is_category &= profile.are_whole
+        profile, is_category = profile.in_order(), is_category and profile.are_whole
         if not is_category:
             yield Ranges.for_search(name, profile)
         is_many = len(profile.keys) > _FEW_NUMBERS
         if profile.are_whole and not profile.dropped_bits and (is_category or is_many):
             ranked = np.argsort(-profile.counts, kind="stable")[:_MOST_VALUES]
             numbers = [profile.number(at) for at in ranked if profile.counts[at] >= FEWEST_ROWS]
-            # Past this, neighbouring integers share a key.
-            if exact := [int(each) for each in numbers if abs(each) < 2**53]:
+            if exact := [int(each) for each in numbers if abs(each) < _LARGEST_EXACT]:
                 yield Categories(name, exact, is_paired=is_category)
 
 

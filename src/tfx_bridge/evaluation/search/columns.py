@@ -30,14 +30,14 @@ def columns_of(rows: Rows) -> Mapping[str, Column | None]:
     return TableRows(pa.Table.from_batches([batch]), rows.origins).columns
 
 
-def profile_of(column: Column | None, times_are_text: bool) -> Profile:
+def profile_of(column: Column | None, times_are_text: bool, earlier: Profile = None) -> Profile:
     if column is None or column.lengths.max(initial=0) > 1:
         return None
     with contextlib.suppress(BridgeError):
         if column.dtype == "string" or (times_are_text and is_time(column.array.type)):
             codes, distinct = column.coded()
             return TextProfile.of(distinct, np.bincount(codes, minlength=len(distinct)))
-        return NumberProfile.of(column.numbers(column.dtype), _MOST_KEYS)
+        return NumberProfile.of(column.numbers(column.dtype), _MOST_KEYS, earlier)
     return None
 
 

@@ -28,7 +28,7 @@ class Findings:
         self._totals = {
             target: Totals(tally, self._rows, target)
             for target in self._rows.targets
-            if all(target in each.columns for each in tally.added)
+            if len(self._rows.weight) and all(target in each.columns for each in tally.added)
         }
         self.losses: dict[str, Any] = {}
         for loss, is_change in (each for each in self._totals if each[0] != ACCURACY):

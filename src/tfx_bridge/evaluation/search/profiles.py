@@ -2,8 +2,10 @@
 
 import dataclasses
 import math
+import sys
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,8 @@ _SAMPLED_VALUES = 2048
 class NumberProfile:
     """Finite numbers, counted by the leading bits of a key that keeps their order.
 
-    With more than `most` distinct keys, as few more bits are dropped as must be.
+    With more than `most` distinct keys, as few more bits are dropped as must be. The keys are in
+    any order until `in_order` is called, since hashing them is much faster than sorting.
 
     Attributes:
         sample: The lowest hashes of whole numbers, with their counts. It is None after a fraction.
@@ -36,20 +39,19 @@ class NumberProfile:
     dropped_bits: int = 0
 
     @staticmethod
-    def of(numbers: np.ndarray, most: int) -> "NumberProfile":
+    def of(numbers: np.ndarray, most: int, earlier: "Profile" = None) -> "NumberProfile":
+        """`earlier` is one that it will be added to. It spares sorting keys that would go."""
         is_finite = np.isfinite(numbers)
         finite = numbers if is_finite.all() else numbers[is_finite]
         sample = None
         if numbers.dtype.kind != "f" or all((e == np.rint(e)).all() for e in (finite[:9], finite)):
-            whole, counts = _hashed(finite.clip(-_LARGEST, _LARGEST).astype(int))
-            sample = _lowest(*_joined((hashes(whole), counts)))
+            whole, counts = _counted(finite.clip(-_LARGEST, _LARGEST).astype(int))
+            sample = _lowest(hashes(whole), counts)
         # Adding 0 makes -0.0 the same key as 0.0.
-        keys, bits = _in_order((finite.astype(float, copy=False) + 0.0).view(int)), 0
-        # The first numbers show some of the bits that will go, and then few keys need sorting.
-        if len(keys) > 4 * most:
-            bits = _bits_to_drop(_counted(np.sort(keys[: most + most // 2]))[0], most)
-        counted = _joined(_hashed(keys >> bits))
-        return NumberProfile(*counted, sample, numbers.dtype == np.float32, most, bits)._bounded()
+        keys = _sortable((finite.astype(float, copy=False) + 0.0).view(int))
+        bits = earlier.dropped_bits if isinstance(earlier, NumberProfile) else 0
+        is_narrow = numbers.dtype == np.float32
+        return NumberProfile(*_counted(keys >> bits), sample, is_narrow, most, bits)._bounded()
 
     def __add__(self, other: "NumberProfile") -> "NumberProfile":
         bits = max(self.dropped_bits, other.dropped_bits)
@@ -57,6 +59,10 @@ class NumberProfile:
         sample = self.sample and other.sample and _lowest(*_joined(self.sample, other.sample))
         is_narrow = self.is_narrow and other.is_narrow
         return NumberProfile(*_joined(*pair), sample, is_narrow, self.most, bits)._bounded()
+
+    def in_order(self) -> "NumberProfile":
+        order = np.argsort(self.keys)
+        return dataclasses.replace(self, keys=self.keys[order], counts=self.counts[order])
 
     @property
     def are_whole(self) -> bool:
@@ -72,7 +78,9 @@ class NumberProfile:
         low = self._lowest_of(self.keys[at])
         if not self.dropped_bits:
             return low
-        return roundest(math.nextafter(low, -math.inf), self._lowest_of(self.keys[at] + 1))
+        return roundest(
+            math.nextafter(low, -sys.float_info.max), self._lowest_of(self.keys[at] + 1)
+        )
 
     def edge(self, first: int, last: int) -> float:
         """The roundest number at which one of the keys from `first` to `last` starts a range."""
@@ -85,12 +93,17 @@ class NumberProfile:
 
     def _lowest_of(self, key: np.int64) -> float:
         """A float32 is taken as people write it: 0.7, and not 0.699999988."""
-        number = _in_order(np.array([key << self.dropped_bits])).view(float)[0]
-        return float(str(np.float32(number)) if self.is_narrow else number)
+        number = _sortable(np.array([key << self.dropped_bits])).view(float)[0]
+        kind: Any = np.float32 if self.is_narrow else np.float64
+        return float(str(kind(number.clip(np.finfo(kind).min, np.finfo(kind).max))))
 
     def _bounded(self) -> "NumberProfile":
-        if not (more := _bits_to_drop(self.keys, self.most)):
+        if len(self.keys) <= self.most:
             return self
+        # Two neighbours become one key once all the bits in which they differ are dropped.
+        ordered = np.sort(self.keys)
+        differing = (ordered[1:] ^ ordered[:-1]).view(np.uint64)
+        more = int(np.partition(differing, -self.most)[-self.most]).bit_length()
         keys, counts = _counted(self.keys >> more, self.counts)
         return dataclasses.replace(
             self, keys=keys, counts=counts, dropped_bits=self.dropped_bits + more
@@ -157,39 +170,22 @@ def roundest(low: float, high: float) -> float:
         step /= 10
 
 
-def _in_order(bits: np.ndarray) -> np.ndarray:
+def _sortable(bits: np.ndarray) -> np.ndarray:
     """Makes doubles' bits into integers that sort as the doubles do, and back again."""
     return bits ^ ((bits >> 63) & _MAGNITUDE)
 
 
-def _bits_to_drop(keys: np.ndarray, most: int) -> int:
-    """Two neighbours become one key once all the bits in which they differ are dropped."""
-    if len(keys) <= most:
-        return 0
-    differing = (keys[1:] ^ keys[:-1]).view(np.uint64)
-    return int(np.partition(differing, -most)[-most]).bit_length()
-
-
-def _hashed(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Counts keys that are in any order, and leaves them so."""
-    slots, distinct = pd.factorize(keys)
-    return distinct, np.bincount(slots, minlength=len(distinct))
-
-
 def _counted(keys: np.ndarray, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The keys ascend."""
-    is_first = np.ones(len(keys), bool)
-    is_first[1:] = keys[1:] != keys[:-1]
-    firsts = np.flatnonzero(is_first)
-    ends = np.append(firsts, len(keys))
-    return keys[firsts], np.diff(ends if counts is None else np.append(0, counts.cumsum())[ends])
+    slots, distinct = pd.factorize(keys)
+    return distinct, np.bincount(slots, counts, len(distinct)).astype(int)
 
 
 def _joined(*counted: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    keys, counts = map(np.concatenate, zip(*counted, strict=True))
-    order = np.argsort(keys, kind="stable" if len(counted) > 1 else None)
-    return _counted(keys[order], counts[order])
+    return _counted(*map(np.concatenate, zip(*counted, strict=True)))
 
 
 def _lowest(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return keys[:_SAMPLED_VALUES].copy(), counts[:_SAMPLED_VALUES].copy()
+    if len(keys) <= _SAMPLED_VALUES:
+        return keys, counts
+    kept = np.argpartition(keys, _SAMPLED_VALUES)[:_SAMPLED_VALUES]
+    return keys[kept], counts[kept]

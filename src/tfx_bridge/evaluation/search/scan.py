@@ -60,8 +60,10 @@ class Scan:
     max_bytes: int
 
     def add_up(self, shares: Iterable[Share]) -> Profiles:
-        blocks = self.examples.blocks_of(shares, self.block_rows, self.max_bytes)
-        return self.merge(dict(self._profiles(rows)) for rows in blocks)
+        total: Profiles = {}
+        for rows in self.examples.blocks_of(shares, self.block_rows, self.max_bytes):
+            total = self.merge([total, dict(self._profiles(rows, total))])
+        return total
 
     @staticmethod
     def merge(parts: Iterable[Profiles]) -> Profiles:
@@ -74,7 +76,9 @@ class Scan:
         quantiles, searched, known = {}, list[Bins](), self.searchable
         for (name, is_bucketed), profile in sorted(found.items()):
             if is_bucketed and isinstance(profile, NumberProfile):
-                quantiles[name] = Ranges.of_quantiles(name, profile, self.quantiles[name])
+                quantiles[name] = Ranges.of_quantiles(
+                    name, profile.in_order(), self.quantiles[name]
+                )
             elif known:
                 is_category = name in known.categories or bool(_ID_NAME.search(name))
                 for bins in bins_for(name, profile, is_category=is_category):
@@ -83,11 +87,19 @@ class Scan:
             searched.sort(key=lambda b: (b.name not in known.sliced, not isinstance(b, Categories)))
         return Scanned(quantiles, searched)
 
-    def _profiles(self, rows: Rows) -> Iterator[tuple[tuple[str, bool], Profile]]:
+    def _profiles(
+        self, rows: Rows, earlier: Profiles
+    ) -> Iterator[tuple[tuple[str, bool], Profile]]:
         features = self.source.read(rows).stored_first if self.quantiles else {}
         for name in self.quantiles:
-            yield (name, True), NumberProfile.of(flattened([features[name]])[0], _MOST_KEYS)
+            numbers, _ = flattened([features[name]])
+            yield (name, True), NumberProfile.of(numbers, _MOST_KEYS, earlier.get((name, True)))
         if known := self.searchable:
             for name, column in columns.columns_of(rows).items():
                 if name not in known.left_out and (column is None or column.lengths.any()):
-                    yield (name, False), columns.profile_of(column, known.times_are_text)
+                    yield (
+                        (name, False),
+                        columns.profile_of(
+                            column, known.times_are_text, earlier.get((name, False))
+                        ),
+                    )

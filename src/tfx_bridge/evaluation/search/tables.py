@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ ACCURACY = "accuracy"
 _MOST_WAITING, _MOST_PIECES = 2**17, 256
 # One product gives three pairs' tables, while its own fits the processor's cache.
 _MOST_CELLS = 10_000
+_THREADS = 2
 
 # A kind of loss, and whether this is its change from the baseline.
 Target = tuple[Any, bool]
@@ -161,6 +163,8 @@ class Tally:
         if sum(len(each.weight) for each in self.waiting) <= _MOST_WAITING:
             return self
         rows = Coded.joined(self.waiting)
+        if not rows.targets:
+            return Tally(self.features, self.are_related, [rows.take(np.arange(0))])
         waits = np.zeros(len(rows.weight), bool)
         for values in (each for target, each in rows.targets.items() if target[0] != ACCURACY):
             waits[np.argpartition(-np.abs(values), MOST_CAPPED)[:MOST_CAPPED]] = True
@@ -220,10 +224,14 @@ def _tables(
         spread = sparse.csc_array((ones, cells, starts), (np.prod(shape) * count, len(terms)))
         return (spread @ terms).reshape(*shape, count, -1)
 
-    for members in _covering([each for each in groups if len(each) > 1], sizes, count):
+    def of_pairs(members: Group) -> Tables:
         whole = table([clipped[at] for at in members], [sizes[at] for at in members])
-        for axis, pair in enumerate(reversed(list(itertools.combinations(members, 2)))):
-            tables[pair] = whole.sum(axis) if len(members) > 2 else whole
+        pairs = enumerate(reversed(list(itertools.combinations(members, 2))))
+        return {pair: whole.sum(axis) if len(members) > 2 else whole for axis, pair in pairs}
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for each in pool.map(of_pairs, _covering([g for g in groups if len(g) > 1], sizes, count)):
+            tables |= each
     partners = {at: (pair, 1 - axis) for pair in tables for axis, at in enumerate(pair)}
     for (at,) in (group for group in groups if len(group) == 1):
         if sizes.get(at) == features[at].size:

@@ -87,7 +87,7 @@ def _sliceline(path: str) -> None:
     """Runs in sliceline's environment. It takes only categories, so numbers become deciles."""
     from sliceline.slicefinder import Slicefinder
 
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * 9 // 10
     resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
     frame = pd.read_parquet(path)
     label, scores = frame.pop("label"), frame.pop("new")

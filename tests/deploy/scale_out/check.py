@@ -145,7 +145,8 @@ def test_the_weak_slices_and_the_quantiles_are_the_same(folder):
     assert_same_metrics(on_cluster, alone)
     found, expected = (Evaluation.load(each).weak_slices() for each in (on_cluster, alone))
     pd.testing.assert_frame_equal(found, expected, rtol=1e-9)
-    assert set(found.slice) == {"fare ≥ 20 and payment = card", "zone = 2"}
+    assert list(found.kind) == ["weak", "weak", "regressed"]
+    assert found.slice[0] == "fare ≥ 20 and payment = card"
     assert len(Evaluation.load(on_cluster).content["slices"]) == 6
 
 

@@ -226,3 +226,12 @@ def test_the_largest_float_may_stand_for_no_value(random, kind, sign):
     loss = (1 + is_blank) * random.exponential(size=ROWS)
     (found,) = slices_in(pd.DataFrame({"depth": depth}), loss)
     assert found["rows"] == is_blank.sum()
+
+
+def test_what_two_conditions_leave_over_is_not_blamed_on_a_large_slice(random):
+    rows = 400_000
+    sizes = {"zone": 6, "fare": 5, "card": 2}
+    frame = pd.DataFrame({name: random.integers(size, size=rows) for name, size in sizes.items()})
+    inside = frame.eval("zone == 2 and not (fare == 4 and card == 1)").to_numpy()
+    found = slices_in(frame, (1 + inside) * random.gamma(8, size=rows))
+    assert all("zone = 2" in each for each in names(found))

@@ -90,12 +90,16 @@ class Search:
         all_weight, all_explained = sample.weight.sum(), 0.0
         for each in sorted(self._candidates(), key=lambda each: -each.merit):
             members = _members(sample.codes, each.group, each.conditions)
-            weight, known = sample.weight[members], max((e.gap for e in listed), default=0)
+            weight = sample.weight[members]
+            level = known = max((better.gap for better in listed), default=0)
             if len(weight) >= _FEWEST_SAMPLED or len(sample.weight) < MOST_SAMPLED:
                 part, inside = weight @ explained[members], weight.sum()
-                known = part / inside - (all_explained - part) / (all_weight - inside)
+                level = part / inside
+                known = level - (all_explained - part) / (all_weight - inside)
+            # `level` is what better slices add to its mean, and `known` what they add to its gap.
             left = 1 - known / each.gap
-            is_new = left >= 0.5 and not any(map(each.is_fringe_of, listed))
+            is_new = left >= 0.5 and left * each.gap >= level / 2
+            is_new &= not any(map(each.is_fringe_of, listed))
             if is_new and left * each.z >= each.needed and self._holds_by_unit(each):
                 explained[members] += left * each.gap
                 all_explained = sample.weight @ explained

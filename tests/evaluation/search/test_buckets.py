@@ -40,8 +40,8 @@ def test_edges_start_ranges_and_missing_is_apart(frame):
     frame.loc[:99, "age"] = np.nan
     found = values(frame, "mean_absolute_error", buckets={"age": [9, 40, 60]})
     assert list(found.index) == ["age=[9,40)", "age=[40,60)", "age=[60,inf)", "age=<missing>"]
-    ranges = pd.cut(frame.age, [9, 40, 60, np.inf], right=False)
-    expected = (frame.y - 0.25).abs().groupby(ranges, dropna=False, observed=True).mean()
+    ranges = pd.cut(frame.age.fillna(500), [9, 40, 60, 100, 999], right=False)
+    expected = (frame.y - 0.25).abs().groupby(ranges, observed=True).mean()
     assert list(found) == pytest.approx(list(expected))
 
 

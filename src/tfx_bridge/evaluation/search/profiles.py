@@ -125,7 +125,7 @@ class TextProfile:
         return TextProfile(table, int(counts[~is_short].sum()))._bounded()
 
     def __add__(self, other: "TextProfile") -> "TextProfile | None":
-        groups = pa.concat_tables([self.table, other.table]).group_by("values", use_threads=False)
+        groups = pa.concat_tables([self.table, other.table]).group_by("values")
         sums = groups.aggregate([("counts", "sum")])
         table = pa.table({"values": sums["values"], "counts": sums["counts_sum"]})
         return TextProfile(table, self.long + other.long)._bounded()

@@ -110,7 +110,8 @@ class Added(NamedTuple):
         def place(term: np.ndarray) -> int:
             alike = (at for at, e in enumerate(distinct) if np.array_equal(e[:64], term[:64]))
             found = next((at for at in alike if np.array_equal(distinct[at], term)), len(distinct))
-            distinct.extend([term][: found == len(distinct)])
+            if found == len(distinct):
+                distinct.append(term)
             return found
 
         columns = {

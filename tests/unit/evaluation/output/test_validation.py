@@ -70,5 +70,5 @@ def test_a_slice_that_has_no_rows_meets_no_threshold(tmp_path):
 def test_a_slice_in_sql_is_refused(tmp_path):
     metrics = config("ExampleCount")
     metrics.slicing_specs.add(slice_keys_sql="SELECT STRUCT(size) FROM example.size")
-    with pytest.raises(BridgeError, match=r"SQL.*bucketize"):
+    with pytest.raises(BridgeError, match=r"SQL.*buckets="):
         evaluate_scores(tmp_path, metrics, None, [0.5], size=[1])

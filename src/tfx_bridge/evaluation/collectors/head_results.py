@@ -1,6 +1,6 @@
 """What a head's outcomes can be read as. A state is kept for each, until some row rules it out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,11 +30,11 @@ def merged(first: ByReading, second: ByReading) -> ByReading:
     }
 
 
-def results_of(batch: ScoredBatch, model: EvaluatedModel, head: Head) -> list[RowResults]:
+def results_of(batch: ScoredBatch, model: EvaluatedModel, head: Head) -> Sequence[RowResults]:
     """Returns the most telling first."""
     if (key := (RowResults, model.name, head.name)) not in batch.shared:
-        batch.shared[key] = list(_readings(batch, model, head))
-    return list(batch.shared[key])
+        batch.shared[key] = tuple(_readings(batch, model, head))
+    return batch.shared[key]
 
 
 def _readings(batch: ScoredBatch, model: EvaluatedModel, head: Head) -> Iterator[RowResults]:

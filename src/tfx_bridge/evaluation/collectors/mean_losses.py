@@ -10,6 +10,7 @@ from tfx_bridge.evaluation.collectors.row_results import IdPredictions, Rankings
 from tfx_bridge.evaluation.job import Job
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
 from tfx_bridge.evaluation.scoring.heads import Head
+from tfx_bridge.evaluation.search.significance import Sums
 from tfx_bridge.metrics import Outcomes
 from tfx_bridge.metrics.reductions import WORST_LOSS
 from tfx_bridge.storage.formats import Json
@@ -39,7 +40,7 @@ class MeanLosses(Collector):
         for model, head in ((m.name, head) for m in self.models for head in m.heads):
             for kind, sums in state[model, head.name].items():
                 about = {"model": model, "output": head.name, "measure": kind.measure}  # type: ignore[attr-defined]
-                if np.isfinite(sums).all() and sums[0] > 0:
+                if np.isfinite(sums).all() and Sums(*sums[:-1]).weight > 0:
                     losses.setdefault(tuple(about.values()), about | _described(sums, head, kind))
         return {"losses": list(losses.values())}
 
@@ -47,18 +48,13 @@ class MeanLosses(Collector):
 def _sums(results: RowResults, head: Head, outcomes: Outcomes) -> np.ndarray:
     is_kept = results.sizes > 0
     weight, loss = results.row_weight[is_kept], results.mean_loss[is_kept]
-    unnamed, is_one_class = (
-        0.0,
-        head.label.encoding == "one_hot" and not isinstance(results, Rankings),
-    )
+    unnamed = 0.0
+    is_one_class = head.label.encoding == "one_hot" and not isinstance(results, Rankings)
     if head.translation and head.label_read().num_oov_buckets and is_one_class:
         is_unnamed = head.translation.own_ids.take(outcomes.label, mode="clip") < 0
         unnamed = outcomes.weights(example_weighted=True) @ is_unnamed
     with np.errstate(all="ignore"):
-        parts = weight * loss
-        return np.array(
-            [weight.sum(), parts.sum(), weight @ weight, weight @ parts, parts @ parts, unnamed]
-        )
+        return np.array([*Sums.of_units(weight, weight * loss), unnamed])
 
 
 def _described(sums: np.ndarray, head: Head, kind: type) -> Json:
@@ -67,9 +63,9 @@ def _described(sums: np.ndarray, head: Head, kind: type) -> Json:
     `excused` is the loss on words that only the other model knows. Alone, this one would have been
     right to call them out of its vocabulary.
     """
-    total, loss, squares, cross, loss_squares, unnamed = sums.tolist()
-    mean = loss / total
-    error = math.sqrt(max(0, loss_squares - 2 * mean * cross + mean**2 * squares)) / total
+    *totals, unnamed = sums.tolist()
+    own = Sums(*totals)
+    error = math.sqrt(own.spread) / own.weight
     unit = float(np.abs(head.units.slope).mean()) if head.units and not head.scaling else 1.0
-    excused = unnamed / total * (1 if kind is IdPredictions else WORST_LOSS)
-    return {"mean": mean * unit, "error": error * unit, "unit": unit, "excused": excused}
+    excused = unnamed / own.weight * (1 if kind is IdPredictions else WORST_LOSS)
+    return {"mean": own.mean * unit, "error": error * unit, "unit": unit, "excused": excused}

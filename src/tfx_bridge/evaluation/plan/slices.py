@@ -10,6 +10,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bridge.compat.slices import MISSING, Range
 from tfx_bridge.errors import BridgeError, unknown_name
 from tfx_bridge.evaluation.blocks.block import Block
+from tfx_bridge.evaluation.models.one_column import OneColumn
 from tfx_bridge.evaluation.models.saved_model import takes_stored_records
 from tfx_bridge.evaluation.models.stored_columns import StoredColumns
 from tfx_bridge.evaluation.plan.example_features import ExampleFeatures
@@ -113,7 +114,7 @@ def _searchable(
 def _not_features(planned: PlannedModel) -> set[str]:
     """Returns the stored features that are a model's labels, predictions or weights."""
     model, source = planned.evaluated.model, planned.evaluated.source
-    model = getattr(model, "whole", model)
+    model = model.whole if isinstance(model, OneColumn) else model
     heads = planned.evaluated.heads
     keys = {
         k for h in heads for k in (h.label_read().key, h.label_read().mask_key, h.weight_key) if k

@@ -44,7 +44,7 @@ def profile_of(column: Column | None, times_are_text: bool, earlier: Profile = N
 def codes_of(features: Sequence[Bins], rows: Rows) -> np.ndarray:
     """Returns `[features, rows]`."""
     codes = np.zeros((len(features), len(rows)), np.uint8)
-    columns = columns_of(rows) if features else {}
+    columns = columns_of(rows)
     for own, bins in zip(codes, features, strict=True):
         if (column := columns.get(bins.name)) and (present := len(column.values)):
             own[slice(None) if present == len(rows) else column.lengths > 0] = bins.codes(column)

@@ -36,10 +36,8 @@ class Findings:
 
     def slices(self, level: float) -> list[Json]:
         """Returns the worst first. `level` is the chance of any, where there is none to find."""
-        sample, found = (
-            Sample.joined([Sample.of(self._rows), *self._tally.samples]),
-            list[tuple[float, Json]](),
-        )
+        sample = Sample.joined([Sample.of(self._rows), *self._tally.samples])
+        found: list[tuple[float, Json]] = []
         with np.errstate(all="ignore"):
             for kind, loss in self.losses.items():
                 target = loss, kind == "regressed"
@@ -96,9 +94,10 @@ class Findings:
 
     def _margin(self, totals: Totals, found: Slice) -> float:
         """Half the width of a 95% interval."""
-        sums = totals.by_row(found.group, found.conditions)
         if self._tally.are_related:
             sums = Sums.of_units(*totals.by_unit(found.group, found.conditions))
+        else:
+            sums = totals.by_row(found.group, found.conditions)
         return float(special.stdtrit(sums.freedom, 0.975) * np.sqrt(sums.squared_error()))
 
     def _matters(self, entry: Json) -> bool:

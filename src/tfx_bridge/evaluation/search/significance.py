@@ -36,11 +36,15 @@ class Sums(NamedTuple):
         return self.weight**2 / self.squares - 1
 
     @property
+    def spread(self) -> Any:
+        """The sum of w²(x - mean)²."""
+        mean = self.mean
+        return np.maximum(self.total_squares - 2 * mean * self.cross + mean**2 * self.squares, 0)
+
+    @property
     def variance(self) -> Any:
         """Of one unit."""
-        mean = self.mean
-        spread = self.total_squares - 2 * mean * self.cross + mean**2 * self.squares
-        return np.maximum(spread, 0) / self.squares * (1 + 1 / self.freedom)
+        return self.spread / self.squares * (1 + 1 / self.freedom)
 
     def squared_error(self, least_variance: Any = 0) -> Any:
         return np.maximum(self.variance, least_variance) * self.squares / self.weight**2

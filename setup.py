@@ -1,9 +1,10 @@
 """Packaging. Three folders at the top of the repository are mapped into the one package."""
 
 import re
+import zlib
 from pathlib import Path
 
-from setuptools import find_packages, setup
+from setuptools import Extension, find_packages, setup
 
 ROOT = Path(__file__).parent
 MAPPED_FOLDERS = ("components", "executors", "pipelines")
@@ -17,6 +18,20 @@ for folder in MAPPED_FOLDERS:
 
 version_source = (ROOT / "src/tfx_bridge/compat/version.py").read_text(encoding="utf-8")
 
+# Optional: where it cannot be built, as on Arm or with no compiler, NumPy does its work.
+kernel_files = sorted((ROOT / "src/tfx_bridge/kernel").glob("*.[ch]"))
+kernel_paths = [path.relative_to(ROOT).as_posix() for path in kernel_files]
+checksum = zlib.crc32(b"".join(map(Path.read_bytes, kernel_files)))
+kernel = Extension(
+    "tfx_bridge.kernel._compiled",
+    sources=[path for path in kernel_paths if path.endswith(".c")],
+    depends=kernel_paths,
+    define_macros=[("SOURCE_CHECKSUM", f"{checksum}L")],
+    extra_compile_args=["-O3", "-fno-fast-math", "-ffp-contract=fast", "-g0"],
+    libraries=["m"],
+    optional=True,
+)
+
 setup(
     name="tfx-bridge",
     version=re.findall(r'^__version__ = "(.+)"$', version_source, re.MULTILINE)[0],
@@ -27,9 +42,11 @@ setup(
     python_requires=">=3.10",
     package_dir=package_dir,
     packages=packages,
-    package_data={"": ["py.typed", "*.pyi", "*.jinja", "*.css", "*.js"]},
+    package_data={"": ["py.typed", "*.pyi", "*.jinja", "*.css", "*.js", "*.c", "*.h"]},
+    ext_modules=[kernel],
     install_requires=[
         "chardet>=7.8,<8",
+        "joblib>=1.3",
         "numpy>=1.23",
         "protobuf",
         "rich",

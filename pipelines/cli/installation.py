@@ -59,6 +59,8 @@ class Installation:
     glibc: str | None
     packages: Mapping[str, str | None]
     keras_backend: str = "tensorflow"
+    kernel: str | None = None
+    why_no_kernel: str | None = None
 
 
 class Finding(NamedTuple):
@@ -73,6 +75,9 @@ _problem = functools.partial(Finding, "problem")
 
 
 def this_installation() -> Installation:
+    # It imports NumPy, which no other command should wait for.
+    from tfx_bridge import kernel
+
     library, version = platform.libc_ver()
     return Installation(
         python=platform.python_version(),
@@ -80,6 +85,8 @@ def this_installation() -> Installation:
         glibc=version if library == "glibc" else None,
         packages={name: _installed_version(name) for name in _PACKAGES},
         keras_backend=os.environ.get("KERAS_BACKEND") or "tensorflow",
+        kernel=kernel.INSTRUCTIONS,
+        why_no_kernel=kernel.WHY_NOT,
     )
 
 
@@ -111,6 +118,14 @@ def diagnose(installation: Installation) -> Iterator[Finding]:
             _how_to_get_tfx(installation),
         )
     yield from _missing_pieces(installation)
+    if installation.why_no_kernel:
+        yield Finding(
+            "note",
+            f"The C kernel is not used, because {installation.why_no_kernel}. NumPy does its work, "
+            "with the same results, and takes longer for models with many classes.",
+            "On x86-64 with AVX2, install a C compiler and Python's headers, and then install "
+            "tfx-bridge again with pip's --no-cache-dir. Other processors have no kernel.",
+        )
 
 
 def _mismatches(installation: Installation, release: Version) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from tfx_bridge import kernel
 from tfx_bridge.beam_setup import complete_beam_args, local_beam_args, package_wheel
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.executors.beam import BeamExecutor
@@ -106,3 +107,28 @@ def test_the_wheel_installs_and_holds_the_mapped_folders(tmp_path):
     code = "import tfx_bridge.beam_setup as module; print(module.__file__)"
     found = subprocess.check_output([sys.executable, "-S", "-c", code], cwd=tmp_path, text=True)
     assert found.startswith(str(tmp_path))
+
+
+@pytest.mark.skipif(not kernel.INSTRUCTIONS, reason="no kernel here")
+@pytest.mark.parametrize(
+    ("worker", "expected"),
+    [
+        ("alike", "None"),
+        ("of another platform", "not built for this Python and platform"),
+        ("that cannot load it", "cannot be loaded"),
+        ("with newer source", "another version of its source"),
+    ],
+)
+def test_a_worker_runs_the_staged_kernel_only_if_it_fits(tmp_path, worker, expected):
+    zipfile.ZipFile(package_wheel()).extractall(tmp_path)
+    (built,) = tmp_path.rglob("*.so")
+    if worker == "of another platform":
+        built.rename(built.with_name(built.name.replace("x86_64", "aarch64")))
+    elif worker == "that cannot load it":
+        built.write_bytes(b"not a library")
+    elif worker == "with newer source":
+        built.with_name("tally.h").write_text("/* changed */")
+    code = "from tfx_bridge import kernel as k; print(k.__file__, k.WHY_NOT)"
+    found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert found.startswith(str(tmp_path))
+    assert expected in found

@@ -23,6 +23,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         rows = {"tfx-bridge": __version__, "Python": installation.python}
         rows |= {"platform": installation.platform, "glibc": installation.glibc or "-"}
+        rows["C kernel"] = installation.kernel or "not used"
         rows |= {name: found or "not installed" for name, found in installation.packages.items()}
         print(as_table(rows.items()))
         for finding in findings:

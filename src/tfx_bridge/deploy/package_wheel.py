@@ -3,6 +3,7 @@
 import atexit
 import functools
 import hashlib
+import importlib.machinery
 import importlib.util
 import shutil
 import tempfile
@@ -12,6 +13,7 @@ from tfx_bridge.compat.version import __version__
 
 # An editable install keeps these outside the package's own folder.
 _MAPPED_PACKAGES = ("components", "executors", "pipelines")
+_OWN_SUFFIX = importlib.machinery.EXTENSION_SUFFIXES[0]
 
 
 @functools.cache
@@ -19,6 +21,7 @@ def package_wheel() -> Path:
     """Packs the running copy of this package, however it was installed, into a wheel.
 
     The wheel requires nothing, so that installing it never changes a worker's TFX or TensorFlow.
+    It installs anywhere: a worker that cannot use the compiled kernel leaves it alone.
     """
     from wheel.wheelfile import WheelFile
 
@@ -50,7 +53,9 @@ def _package_files() -> dict[str, bytes]:
         assert spec is not None and spec.origin is not None
         folder = Path(spec.origin).parent
         for path in folder.rglob("*"):
-            if path.is_file() and "__pycache__" not in path.parts:
+            # A checkout may hold kernels that were built for other Pythons.
+            is_foreign = path.suffix == ".so" and not path.name.endswith(_OWN_SUFFIX)
+            if path.is_file() and "__pycache__" not in path.parts and not is_foreign:
                 name = Path(*package.split("."), path.relative_to(folder))
                 files[name.as_posix()] = path.read_bytes()
     return files

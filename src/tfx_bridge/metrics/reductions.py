@@ -1,21 +1,24 @@
 """Reduces `[positions, classes]` scores to a few numbers a position, with Keras's conventions.
 
-This is the hot loop. It reads the model's output in place, in chunks that stay in the CPU's
-cache between passes, because NumPy's argmax is several times faster than TensorFlow's there.
+This is the hot loop. It reads the model's output in place: with the C kernel, or with NumPy in
+chunks that stay in the CPU's cache between passes.
 """
 
-import functools
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
+from tfx_bridge import kernel
 from tfx_bridge.metrics.outcomes import Columns, Need
+from tfx_bridge.threads import even_spans, in_threads
 
 # How far probabilities may be from adding up to 1. It allows for a softmax in half precision.
 SUM_TOLERANCE = 0.02
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES, _SPAN_BYTES = 2**20, 2**22
+# Past a few threads, memory is the limit.
+_MOST_THREADS = 4
+# With fewer, the kernel's vectors are mostly empty.
+_FEWEST_KERNEL_CLASSES = 128
 _EPSILON = 1e-7  # Keras clips probabilities to this distance from 0 and 1.
 # While the highest logit is this close to 0, exp needs no shift, which spares a pass.
 _SAFE_LOGIT = 60
@@ -38,22 +41,21 @@ def reduce_scores(
     The classes, the confidence and the loss come at no cost, and so always. A score that is NaN or
     infinite makes `total` so.
     """
-    size = max(1, _CHUNK_BYTES // (scores.shape[1] * scores.itemsize))
+    row_bytes = scores.shape[1] * scores.itemsize
+    is_wide = scores.shape[1] >= _FEWEST_KERNEL_CLASSES
+    by_kernel = is_wide and kernel.takes(scores) and Need.UNIFORM_LOSS not in needs
 
-    def reduce_span(span: range) -> list[Reduced]:
+    def reduce_span(span: slice) -> list[Reduced]:
+        rows, own = positions[span], labels[span]
+        if by_kernel:
+            return [_with_kernel(scores, rows, own, from_logits, needs)]
         # Bad scores surface in the total, with a better message than a warning.
         with np.errstate(all="ignore"):
-            cuts = (slice(start, start + size) for start in span)
-            return [
-                _reduce_chunk(_rows(scores, positions[c]), labels[c], from_logits, needs)
-                for c in cuts
-            ]
+            cuts = even_spans(max(1, len(rows)), max(1, _CHUNK_BYTES // row_bytes))
+            return [_with_numpy(_rows(scores, rows[c]), own[c], from_logits, needs) for c in cuts]
 
-    starts = range(0, max(1, len(positions)), size)
-    share = -(-len(starts) // _thread_count())
-    spans = [starts[first : first + share] for first in range(0, len(starts), share)]
-    results = _threads().map(reduce_span, spans) if len(spans) > 1 else map(reduce_span, spans)
-    chunks = [chunk for result in results for chunk in result]
+    spans = even_spans(max(1, len(positions)), max(1, _SPAN_BYTES // row_bytes))
+    chunks = [each for span in in_threads(reduce_span, spans, _MOST_THREADS) for each in span]
     columns = {
         need: np.concatenate([chunk.columns[need] for chunk in chunks])
         for need in chunks[0].columns
@@ -94,9 +96,24 @@ def with_labels(columns: Columns, labels: np.ndarray, needs: Need) -> Columns:
     return columns | more
 
 
-def _reduce_chunk(
-    scores: np.ndarray, labels: np.ndarray, from_logits: bool, needs: Need
+def _with_kernel(
+    scores: np.ndarray, positions: np.ndarray, labels: np.ndarray, from_logits: bool, needs: Need
 ) -> Reduced:
+    tally = kernel.of_scores(scores, positions, labels, are_logits=from_logits)
+    columns, tied = {Need.PREDICTED: tally["predicted"]}, tally["not_below"] - tally["above"] - 1
+    if needs & COUNTS_RIVALS:
+        columns[Need.OUTSCORED_BY] = tally["above"]
+    if Need.TIED in needs:
+        columns[Need.TIED] = tied
+    if needs & GIVES_PLACES:
+        columns[Need.RANK] = 1 + tally["above"]
+        for at in np.flatnonzero(tied > 0):
+            earlier = scores[positions[at], : labels[at]]
+            columns[Need.RANK][at] += np.count_nonzero(earlier == tally["true"][at])
+    return Reduced(columns, tally["total"])
+
+
+def _with_numpy(scores: np.ndarray, labels: np.ndarray, from_logits: bool, needs: Need) -> Reduced:
     index = np.arange(len(scores))
     predicted = scores.argmax(axis=1)
     best = scores[index, predicted]
@@ -130,13 +147,3 @@ def _count_in_rows(flags: np.ndarray) -> np.ndarray:
     if flags.shape[1] > 1000:
         return np.array([np.count_nonzero(row) for row in flags], dtype=np.int64)
     return np.count_nonzero(flags, axis=1)
-
-
-def _thread_count() -> int:
-    # Past a few threads, memory is the limit.
-    return min(4, os.cpu_count() or 1)
-
-
-@functools.cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_thread_count(), thread_name_prefix="reduce_scores")

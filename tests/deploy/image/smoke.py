@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tfx_bridge import kernel
 from tfx_bridge.beam_setup import package_wheel
 
 is_for_dataflow = sys.argv[1] == "dataflow"
@@ -16,6 +17,7 @@ assert (os.getuid() == 0) == is_for_dataflow
 # As Dataflow is reported to mount it. Beam's launcher stages a job's packages there.
 assert os.access("/var/opt/google", os.W_OK) == is_for_dataflow
 assert tuple(map(int, platform.libc_ver()[1].split("."))) >= (2, 39)
+assert kernel.INSTRUCTIONS, kernel.WHY_NOT
 
 # What Vertex tasks, Vertex training jobs, KFP tasks and Beam workers start.
 for module in (

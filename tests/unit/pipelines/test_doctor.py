@@ -54,6 +54,12 @@ def test_each_mismatch_is_one_problem_with_its_fix(installation, message, fix):
     assert fix in finding.fix
 
 
+def test_a_missing_kernel_is_a_note():
+    (finding,) = diagnose(changed(why_no_kernel="this processor has no AVX2"))
+    assert finding.severity == "note"
+    assert "no AVX2. NumPy does its work" in finding.message
+
+
 @pytest.mark.parametrize(
     ("platform", "fix"), [("Linux x86_64", '".[tfx]"'), ("Linux aarch64", "no wheels")]
 )

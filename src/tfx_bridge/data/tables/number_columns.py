@@ -5,7 +5,6 @@ A column's *readings* are the value of each cell under each decimal mark, or NaN
 """
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 
 from tfx_bridge.data.tables.csv_file import Table
 from tfx_bridge.data.tables.header import single_spaced
+from tfx_bridge.threads import in_threads
 
 # What stands for no value among numbers, as `n/a` and `#DIV/0!` do.
 MISSING = "(?i:|[-.?\u2013\u2014]|n/?a|nan|null|none|#[a-z/0]+[!?]?)"
@@ -50,9 +50,8 @@ def numeric_columns(
         refuse_words: Whether a few words among many numbers are an error, and not only a note.
     """
     columns, units = {}, {}
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # pyarrow releases the GIL.
-        present = list(pool.map(without_missing, (cells for _, cells in table.cells.items())))
-        in_bulk = pool.map(_plain_readings, present)
+    present = in_threads(without_missing, [cells for _, cells in table.cells.items()])
+    in_bulk = in_threads(_plain_readings, present)
     for name, cells, plain in zip(table.cells, present, in_bulk, strict=True):
         if plain is not None:
             columns[name] = plain

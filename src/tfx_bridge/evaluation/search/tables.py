@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from scipy import sparse
 
 from tfx_bridge.evaluation.search.bins import Bins
 from tfx_bridge.examples.hashing import hashes
+from tfx_bridge.threads import in_threads
 
 MOST_PAIRED, MOST_CAPPED, MOST_SAMPLED = 40, 4096, 2**16
 # Past the rows that can wait, the values of an `interval_key` are dealt into this many folds.
@@ -26,7 +26,7 @@ ACCURACY = "accuracy"
 _MOST_WAITING, _MOST_PIECES = 2**17, 256
 # One product gives three pairs' tables, while its own fits the processor's cache.
 _MOST_CELLS = 10_000
-_THREADS = 2
+_MOST_THREADS = 4
 
 # A kind of loss, and whether this is its change from the baseline.
 Target = tuple[Any, bool]
@@ -230,9 +230,9 @@ def _tables(
         pairs = enumerate(reversed(list(itertools.combinations(members, 2))))
         return {pair: whole.sum(axis) if len(members) > 2 else whole for axis, pair in pairs}
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for each in pool.map(of_pairs, _covering([g for g in groups if len(g) > 1], sizes, count)):
-            tables |= each
+    covering = list(_covering([group for group in groups if len(group) > 1], sizes, count))
+    for each in in_threads(of_pairs, covering, _MOST_THREADS):
+        tables |= each
     partners = {at: (pair, 1 - axis) for pair in tables for axis, at in enumerate(pair)}
     for (at,) in (group for group in groups if len(group) == 1):
         if sizes.get(at) == features[at].size:

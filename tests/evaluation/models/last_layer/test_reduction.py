@@ -1,4 +1,4 @@
-"""Both kernels against the reduction of whole scores, on drawn layers with ties and -inf."""
+"""Streamed scores against the reduction of whole ones, on drawn layers with ties and -inf."""
 
 import numpy as np
 import pytest
@@ -24,7 +24,7 @@ KINDS = {
     "softmax": (Probabilities, "Softmax"),
     "beside_probabilities": (LogitsBesideProbabilities, None),
 }
-PLACES = ("tiles", "device", "device_uncut")
+PLACES = ("tiles", "numpy_tiles", "device", "device_uncut")
 
 
 def draw(seed):
@@ -49,7 +49,9 @@ def both(kind, place, monkeypatch, states, kernel, bias, positions, labels, need
     scores = getattr(tf.raw_ops, activation)(logits=scores) if activation else scores
     layer = Layer(kernel if axis else tf.transpose(kernel), axis, bias, activation)
     output = Deferred(scores) if place == "device_uncut" else Deferred(states, layer)
-    monkeypatch.setattr(deferred, "has_gpu", lambda: place != "tiles")
+    monkeypatch.setattr(deferred, "has_gpu", lambda: "device" in place)
+    if place == "numpy_tiles":
+        monkeypatch.setattr("tfx_bridge.kernel.INSTRUCTIONS", None)
     ending = Ending.PROBABILITIES if kind == "softmax" else Ending.LINEAR
     whole = whole_class(
         resolve(LabelTransform("y", depth=len(bias)), SCHEMA, None), needs, False, ending
@@ -115,3 +117,19 @@ def test_bad_scores_are_refused_only_where_they_count(monkeypatch, kind, place, 
     with pytest.raises(BridgeError, match="NaN or infinite") as error:
         both(kind, place, monkeypatch, *case, np.arange(3), np.arange(3))
     assert any(entry.name == "_in_full" for entry in error.traceback)
+
+
+def test_on_a_gpu_no_rank_is_decided_by_tf32(monkeypatch):
+    is_on, matmul = tf.config.experimental.tensor_float_32_execution_enabled, tf.matmul
+
+    def as_on_a_gpu(*factors, **options):
+        if is_on():
+            factors = (tf.cast(tf.cast(each, tf.float16), tf.float32) for each in factors)
+        return matmul(*factors, **options)
+
+    monkeypatch.setattr(tf, "matmul", as_on_a_gpu)
+    random = np.random.default_rng(0)
+    kernel = 1 + random.permutation(500)[None] / 2**14
+    case = np.ones((40, 1)), kernel, np.zeros(500), np.arange(40), random.integers(500, size=40)
+    assert_same(*both("logits", "device", monkeypatch, *case))
+    assert is_on()

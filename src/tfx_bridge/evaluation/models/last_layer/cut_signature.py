@@ -47,6 +47,7 @@ class CutSignature(Signature):
         left = {*layers, *(self._on_device if deferred.has_gpu() else ())}
         return outputs | {name: Deferred(outputs[name], layers.get(name)) for name in left}
 
+    @deferred.without_tf32()
     def check(self, inputs: Mapping[str, tf.Tensor], max_bytes: int) -> None:
         """Compares with the signature, on as many of these rows as have scores within `max_bytes`.
 

@@ -1,7 +1,9 @@
 """Scores that are not made yet, or not copied from a GPU, and the few numbers that are wanted."""
 
+import contextlib
 import dataclasses
 import functools
+import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,11 +15,30 @@ FEWEST_CLASSES = 1000
 # Whole rows of scores are made for as many positions at a time as have this many.
 _SCORES_AT_ONCE = 2**22
 _ACTIVATIONS = {"Softmax": tf.nn.softmax, "LogSoftmax": tf.nn.log_softmax, None: tf.identity}
+_PRECISION_LOCK = threading.RLock()
 
 
 @functools.cache
 def has_gpu() -> bool:
     return bool(tf.config.list_logical_devices("GPU"))
+
+
+@contextlib.contextmanager
+def without_tf32() -> Iterator[None]:
+    """Recent GPUs multiply float32 as TF32, which errs by about 1e-3 and not by a last digit.
+
+    With a margin that wide, nearly every rank would be in doubt. The switch is the process's.
+    """
+    config = tf.config.experimental
+    with _PRECISION_LOCK if has_gpu() else contextlib.nullcontext():
+        is_on = has_gpu() and config.tensor_float_32_execution_enabled()
+        if is_on:
+            config.enable_tensor_float_32_execution(False)
+        try:
+            yield
+        finally:
+            if is_on:
+                config.enable_tensor_float_32_execution(True)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,7 +59,8 @@ class Layer:
         return self.kernel.shape[1 - self.class_axis]
 
     def logits(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.matmul(states, self.kernel, transpose_b=self.class_axis == 0) + self.bias
+        with without_tf32():
+            return tf.matmul(states, self.kernel, transpose_b=self.class_axis == 0) + self.bias
 
     def only(self, classes: np.ndarray) -> "Layer":
         kernel = tf.gather(self.kernel, classes, axis=self.class_axis)

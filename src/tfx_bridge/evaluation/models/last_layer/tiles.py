@@ -1,23 +1,24 @@
 """Applies a last layer on the CPU, in tiles that stay in the cache, and reduces each at once.
 
-Each core takes a span of positions through all the classes, with one BLAS thread.
-docs/performance.md says why this is NumPy.
+Each core takes a span of positions through all the classes. The C kernel does that where it can,
+and otherwise NumPy, with one BLAS thread.
 """
 
 import functools
-import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import threadpoolctl
+from joblib import cpu_count
 
+from tfx_bridge import kernel
 from tfx_bridge.evaluation.models.last_layer.deferred import Deferred, Layer, Summary
 from tfx_bridge.metrics.reductions import exp_total
+from tfx_bridge.threads import even_spans, in_threads
 
 # Larger tiles fall out of the cache, and with smaller ones the threads wait for Python's lock.
 _SPAN, _TILE_POSITIONS, _TILE_CLASSES = 2048, 256, 4096
-# BLAS rounds otherwise than TensorFlow, and even differently at different places in one product.
+# We round otherwise than TensorFlow, and BLAS even differently at different places in one product.
 # This is how far, in units of the last digit of the sum of a logit's terms.
 _ROUNDING = 4
 # The limit on BLAS's threads holds for the whole process.
@@ -31,18 +32,41 @@ def summarize(
 
     Close scores are counted for labels in the first `places`. With none, no rivals are counted.
     """
-    states, layer, cores = np.asarray(output.states), output.layer, os.cpu_count() or 1
+    states, layer = np.asarray(output.states), output.layer
     assert layer is not None
+    weights, bias = np.asarray(layer.kernel), np.asarray(layer.bias)
+    rounding = _ROUNDING * np.finfo(states.dtype).eps
+    settings = {"class_axis": layer.class_axis, "rounding": rounding, "slack": slack}
 
-    def summarize_span(span: slice) -> Summary:
+    def with_kernel(span: slice) -> Summary:
+        own = states[positions[span]]
+        return _summary_of(kernel.of_layer(own, labels[span], weights, bias, **settings))
+
+    def with_numpy(span: slice) -> Summary:
         # Bad scores surface in the summary.
         with np.errstate(all="ignore"):
             np.setbufsize(1024)  # A larger buffer makes NumPy copy what it compares row by row.
             return _Span(states[positions[span]], labels[span], layer, slack, places).summarize()
 
-    with _ONE_AT_A_TIME, _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
-        spans = _even_parts(len(positions), _SPAN, cores)
-        return Summary.concatenate(list(pool.map(summarize_span, spans)))
+    spans = even_spans(len(positions), _SPAN, cpu_count())
+    if kernel.takes(weights):
+        return Summary.concatenate(in_threads(with_kernel, spans))
+    with _ONE_AT_A_TIME, _blas().limit(limits=1):
+        return Summary.concatenate(in_threads(with_numpy, spans))
+
+
+def _summary_of(tally: np.ndarray) -> Summary:
+    with np.errstate(all="ignore"):
+        is_contested = tally["second"] >= tally["best"] - tally["best_margin"]
+    return Summary(
+        predicted=tally["predicted"],
+        best=tally["best"].astype(float),
+        true=tally["true"].astype(float),
+        total=tally["total"],
+        is_contested=is_contested,
+        above=tally["above"],
+        close=tally["not_below"] - tally["above"] - 1,
+    )
 
 
 class _Span:
@@ -51,8 +75,8 @@ class _Span:
     def __init__(
         self, states: np.ndarray, labels: np.ndarray, layer: Layer, slack: float, places: float
     ) -> None:
-        kernel, self._bias = np.asarray(layer.kernel), np.asarray(layer.bias)
-        self._kernel = kernel if layer.class_axis else kernel.T
+        weights, self._bias = np.asarray(layer.kernel), np.asarray(layer.bias)
+        self._kernel = weights if layer.class_axis else weights.T
         self._labels, self._slack, self._places = labels, slack, places
         # The bias is one more hidden unit.
         self._states = np.hstack([states, np.ones((len(states), 1), states.dtype)])
@@ -63,8 +87,8 @@ class _Span:
         self._total = np.zeros(len(labels))
 
     def summarize(self) -> Summary:
-        tiles = _even_parts(len(self._bias), _TILE_CLASSES)
-        cuts = _even_parts(len(self._labels), _TILE_POSITIONS)
+        tiles = even_spans(len(self._bias), _TILE_CLASSES)
+        cuts = even_spans(len(self._labels), _TILE_POSITIONS)
         memory = np.empty(cuts[0].stop * tiles[0].stop, self._states.dtype)
         for classes in tiles:
             weights = self._weights(classes)
@@ -128,12 +152,6 @@ def _count(
     flags = compare(logits[chosen], limit[chosen, None])
     counts[chosen] = flags.view(np.uint8).sum(axis=1, dtype=np.uint16)
     return counts
-
-
-def _even_parts(count: int, most: int, takers: int = 1) -> list[slice]:
-    parts = -(-count // (most * takers)) * takers
-    size = -(-count // parts)
-    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 @functools.cache

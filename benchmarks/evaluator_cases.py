@@ -5,90 +5,42 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from benchmarks.evaluator_workloads import DEPTH, LENGTH, examples_uri
+from benchmarks.evaluator_workloads import examples_uri
 
 METRICS = ("CategoricalAccuracy", "CategoricalCrossentropy", "TopKCategoricalAccuracy")
-
-
-def forward_pass(folder: str, size: int, batch_size: int) -> Callable[[], None]:
-    """The floor: reading the records and running the model, which is already loaded and warm."""
-    serve, batches = signature_in(folder), batches_of(folder, size, batch_size)
-    serve(next(iter(batches)))
-
-    def run() -> None:
-        for batch in batches:
-            serve(batch)
-
-    return run
-
-
-def keras_metrics(folder: str, size: int) -> Callable[[], dict[str, list[float]]]:
-    """A hand-written loop over one-hot labels, with no slices."""
-    import keras
-    import tensorflow as tf
-
-    serve, batches = signature_in(folder), batches_of(folder, size, 16)
-    metrics = [getattr(keras.metrics, name)() for name in METRICS]
-
-    @tf.function
-    def step(batch: Any) -> None:
-        spec = {"label": tf.io.FixedLenFeature([LENGTH], tf.int64)}
-        ids = tf.reshape(tf.io.parse_example(batch, spec)["label"], [-1])
-        scores = tf.reshape(serve(batch)["scores"], [-1, DEPTH])
-        for metric in metrics:
-            metric.update_state(tf.one_hot(ids, DEPTH), scores, tf.cast(ids != 0, tf.float32))
-
-    def run() -> dict[str, list[float]]:
-        for batch in batches:
-            step(batch)
-        return {"Overall": [float(metric.result()) for metric in metrics]}
-
-    return run
 
 
 def ours(
     folder: str,
     size: int,
-    slice_key: str = "group",
-    more_metrics: Sequence[str] = (),
+    more_metrics: Sequence[str],
+    from_logits: bool,
     max_batch_bytes: int | None = None,
-    worst_examples: int = 0,
-    **label: Any,
 ) -> Callable[[], Any]:
     from tfx_bridge.executors.evaluator import Executor
     from tfx_bridge.labels import LabelTransform, labels_to_json
 
-    labels = labels_to_json([LabelTransform("label", **label)])
-    options = {"max_batch_bytes": max_batch_bytes, "worst_examples": worst_examples}
-    properties = {"label_transform": labels, **options}
-    config = _config((*METRICS, *more_metrics), slice_key, {})
-    return whole_executor(Executor, folder, size, config, properties)
+    labels = labels_to_json([LabelTransform("label", ignore_id=0, from_logits=from_logits)])
+    properties = {"label_transform": labels, "max_batch_bytes": max_batch_bytes}
+    return whole_executor(
+        Executor, folder, size, _config((*METRICS, *more_metrics), {}), properties
+    )
 
 
-def stock(
-    folder: str,
-    size: int,
-    sparse: bool,
-    most_rows: int | None = None,
-    from_logits: bool = False,
-    **model_spec: Any,
-) -> Callable[[], Any]:
+def stock(folder: str, size: int) -> Callable[[], Any]:
+    """With sparse labels and a mask, which is its fastest way to the right numbers."""
     from tfx_bsl.coders import batch_util
 
     from tfx_bridge.compat.evaluator import StockEvaluatorExecutor
 
     # Stock sizes batches by timing them, and on long sequences can grow one past all memory.
-    if most_rows:
-        batch_util._BATCH_SIZE_CAP = most_rows
-    names = tuple(f"Sparse{name}" for name in METRICS) if sparse else METRICS
-    config = _config(names, "group", model_spec)
-    if from_logits:
-        loss = config["metrics_specs"][0]["metrics"][1]
-        loss["config"] = json.dumps(json.loads(loss["config"]) | {"from_logits": True})
+    batch_util._BATCH_SIZE_CAP = 16
+    spec = {"label_key": "label", "example_weight_key": "mask"}
+    config = _config(tuple(f"Sparse{name}" for name in METRICS), spec)
     return whole_executor(StockEvaluatorExecutor, folder, size, config, {})
 
 
-def _config(names: tuple[str, ...], slice_key: str, model_spec: dict[str, Any]) -> dict[str, Any]:
+def _config(names: tuple[str, ...], model_spec: dict[str, Any]) -> dict[str, Any]:
     metrics = [
         {"class_name": name, "config": json.dumps({"name": f"metric_{index}"})}
         for index, name in enumerate(names)
@@ -96,7 +48,7 @@ def _config(names: tuple[str, ...], slice_key: str, model_spec: dict[str, Any]) 
     return {
         "model_specs": [model_spec],
         "metrics_specs": [{"metrics": metrics}],
-        "slicing_specs": [{}, {"feature_keys": [slice_key]}],
+        "slicing_specs": [{}, {"feature_keys": ["group"]}],
     }
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 LENGTH, DEPTH, UNITS = 72, 30_004, 128
-FLOATS, CLASSES = 16, 10
 _LISTS = {"f": "float_list", "S": "bytes_list"}
 
 
@@ -18,7 +17,6 @@ def make_sequences(
     padding: float = 0.03,
     softmax: bool = True,
     temperature: float | None = None,
-    transformer: bool = False,
     depth: int = DEPTH,
     length: int = LENGTH,
 ) -> Callable[[], None]:
@@ -29,7 +27,7 @@ def make_sequences(
     keras.utils.set_random_seed(0)
     prior = 1 / np.arange(1, depth)
     prior /= prior.sum()
-    model = (_transformer if transformer else _lstm)(np.log([prior[-1], *prior]), length)
+    model = _lstm(np.log([prior[-1], *prior]), length)
 
     def ids(examples: Any, name: str) -> Any:
         spec = {name: tf.io.FixedLenFeature([length], tf.int64)}
@@ -40,12 +38,7 @@ def make_sequences(
         scores = scores / temperature if temperature else scores
         return {"scores": tf.nn.softmax(scores) if softmax else scores}
 
-    export(
-        model,
-        folder,
-        serving_default=serve,
-        one_hot=lambda examples: {"dense_label": tf.one_hot(ids(examples, "label"), depth)},
-    )
+    export(model, folder, serving_default=serve)
 
     def write() -> None:
         for size in sizes:
@@ -70,56 +63,6 @@ def _lstm(bias: np.ndarray, length: int) -> Any:
     model = keras.Sequential([keras.Input([length], dtype="int64"), *layers, scores])
     scores.bias.assign(bias)
     return model
-
-
-def _transformer(bias: np.ndarray, length: int) -> Any:
-    """Two causal blocks, and the embedding transposed as the last layer."""
-    import keras
-    from keras import layers, ops
-
-    places = np.sin(np.outer(range(length), np.geomspace(1, 1e-4, UNITS))).astype("f4")
-
-    class Tied(layers.Embedding):
-        def call(self, inputs: Any, reverse: bool = False) -> Any:
-            if reverse:
-                return ops.matmul(inputs, ops.transpose(self.embeddings)) + bias.astype("f4")
-            return super().call(inputs) + places
-
-        def compute_output_spec(self, inputs: Any, reverse: bool = False) -> Any:
-            return keras.KerasTensor((None, length, len(bias) if reverse else UNITS))
-
-    ids, embedding = keras.Input([length], dtype="int64"), Tied(len(bias), UNITS, autocast=False)
-    states = embedding(ids)
-    for _ in range(2):
-        attended = layers.MultiHeadAttention(4, UNITS // 4)(states, states, use_causal_mask=True)
-        states = layers.LayerNormalization()(states + attended)
-        widened = layers.Dense(4 * UNITS, "gelu")(states)
-        states = layers.LayerNormalization()(states + layers.Dense(UNITS)(widened))
-    return keras.Model(ids, embedding(states, reverse=True))
-
-
-def make_table(folder: str, sizes: list[int]) -> Callable[[], None]:
-    import keras
-    import tensorflow as tf
-
-    keras.utils.set_random_seed(0)
-    layers = [keras.layers.Dense(32, "relu"), keras.layers.Dense(CLASSES, "softmax")]
-    model = keras.Sequential([keras.Input([FLOATS]), *layers])
-    spec = {"x": tf.io.FixedLenFeature([FLOATS], tf.float32)}
-    export(
-        model,
-        folder,
-        serving_default=lambda rows: {"scores": model(tf.io.parse_example(rows, spec)["x"])},
-    )
-
-    def write() -> None:
-        for size in sizes:
-            random = np.random.default_rng(0)
-            limits = {"label": CLASSES, "group": 5, "fine_group": 999}
-            columns = {name: random.integers(n, size=(size, 1)) for name, n in limits.items()}
-            write_rows(folder, size, {**columns, "x": random.normal(size=(size, FLOATS))})
-
-    return write
 
 
 def examples_uri(folder: str, size: int) -> str:

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
+# A ratio is the median of so many runs.
+REPEATS = 3
 
 
 @dataclasses.dataclass(frozen=True)

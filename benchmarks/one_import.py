@@ -1,6 +1,5 @@
 """Everyday evaluations in a pipeline, with the stock Evaluator and with only the import changed."""
 
-import argparse
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
@@ -9,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks import evaluator_workloads as workloads
-from benchmarks.harness import Measurement, measure, print_table
+from benchmarks.harness import REPEATS, Measurement, measure, print_table
 
-_FLOATS, _CLASSES, _QUERY_ROWS = 12, 7, 11
+_ROWS, _FLOATS, _CLASSES, _QUERY_ROWS = 100_000, 12, 7, 11
 _MEANS = ("MeanLabel", "MeanPrediction")
 _SLICES = [{}, {"feature_keys": ["group"]}]
 
@@ -56,7 +55,7 @@ CONFIGS: dict[str, dict[str, Any]] = {
 }
 
 
-def make(folder: str, work: str, sizes: list[int]) -> Callable[[], None]:
+def make(folder: str, work: str) -> Callable[[], None]:
     """Each float is a feature of its own, as CsvExampleGen stores it."""
     import keras
     import tensorflow as tf
@@ -74,50 +73,43 @@ def make(folder: str, work: str, sizes: list[int]) -> Callable[[], None]:
     workloads.export(model, folder, serving_default=serve)
 
     def write() -> None:
-        for size in sizes:
-            random = np.random.default_rng(0)
-            x = random.normal(size=(size, _FLOATS))
-            scores = np.asarray(model(x), float)
-            label = (random.random((size, 1)) < scores) * 1
-            if work == "regression":
-                label = scores + random.normal(size=(size, 1))
-            elif work == "intervals":
-                label = (np.log(scores) + random.gumbel(size=scores.shape)).argmax(1)[:, None]
-            columns = {name: x[:, [index]] for index, name in enumerate(specs)}
-            columns |= {"label": label, "group": random.integers(5, size=(size, 1))}
-            if work == "ranking":
-                columns["query"] = random.permutation(size)[:, None] // _QUERY_ROWS
-            workloads.write_rows(folder, size, columns)
+        random = np.random.default_rng(0)
+        x = random.normal(size=(_ROWS, _FLOATS))
+        scores = np.asarray(model(x), float)
+        label = (random.random((_ROWS, 1)) < scores) * 1
+        if work == "regression":
+            label = scores + random.normal(size=(_ROWS, 1))
+        elif work == "intervals":
+            label = (np.log(scores) + random.gumbel(size=scores.shape)).argmax(1)[:, None]
+        columns = {name: x[:, [index]] for index, name in enumerate(specs)}
+        columns |= {"label": label, "group": random.integers(5, size=(_ROWS, 1))}
+        if work == "ranking":
+            columns["query"] = random.permutation(_ROWS)[:, None] // _QUERY_ROWS
+        workloads.write_rows(folder, _ROWS, columns)
 
     return write
 
 
-def pipeline(
-    folder: str, work: str, size: int, kind: str, **more: Any
-) -> Callable[[], dict[str, float]]:
-    """Times a whole run of two importers and the Evaluator, with a new metadata store.
-
-    `kind` is "stock", "ours", or "label" for ours with a label transform.
-    """
+def pipeline(folder: str, work: str, kind: str) -> Callable[[], dict[str, float]]:
+    """Times a whole run of two importers and the Evaluator, with a new metadata store."""
     import tensorflow_model_analysis as tfma
     from tfx import v1 as tfx
 
-    from tfx_bridge import LabelTransform, components
+    from tfx_bridge import components
     from tfx_bridge.beam_setup import local_beam_args
     from tfx_bridge.compat.analysis import config_pb2
 
     types, root = tfx.types.standard_artifacts, tempfile.mkdtemp(dir=folder)
     examples = tfx.dsl.Importer(
-        workloads.examples_uri(folder, size), types.Examples, properties={"split_names": '["eval"]'}
+        workloads.examples_uri(folder, _ROWS),
+        types.Examples,
+        properties={"split_names": '["eval"]'},
     ).with_id("Examples")
     model = tfx.dsl.Importer(f"{folder}/model", types.Model).with_id("Model")
-    label = LabelTransform("label", encoding="one_hot" if work == "intervals" else "identity")
     evaluator = (tfx.components if kind == "stock" else components).Evaluator(
         examples=examples.outputs["result"],
         model=model.outputs["result"],
         eval_config=config_pb2.EvalConfig(model_specs=[{"label_key": "label"}], **CONFIGS[work]),
-        **({"label_transform": label} if kind == "label" else {}),
-        **more,
     )
     whole = tfx.dsl.Pipeline(
         pipeline_name="benchmark",
@@ -151,43 +143,19 @@ def times_faster(work: str, stock: Sequence[Measurement], ours: Sequence[Measure
     return statistics.median(a.seconds / b.seconds for a, b in zip(stock, ours, strict=True))
 
 
-def compare(work: str, size: int, repeats: int, stock_rows: int) -> list[Any]:
+def compare(work: str) -> list[Any]:
     with tempfile.TemporaryDirectory() as folder:
-        measure(make, folder=folder, work=work, sizes=sorted({size, 10 * size, stock_rows}))
-
-        def run(rows: int, kind: str) -> Measurement:
-            return measure(pipeline, folder=folder, work=work, size=rows, kind=kind)
-
-        cases = [(size, "stock"), (size, "ours"), (size, "label"), (10 * size, "ours")]
-        runs = [[run(*case) for case in cases] for _ in range(repeats)]
-        other = run(stock_rows, "stock")
-    stock, small, labelled, large = zip(*runs, strict=True)
-    ratios = [times_faster(work, stock, ours) for ours in (small, labelled)]
-    stock_s, small_s, large_s = (
-        statistics.median(r.seconds for r in each) for each in (stock, small, large)
-    )
-    small_gib, large_gib = (statistics.median(r.peak_gib for r in each) for each in (small, large))
-    stock_row = 1e6 * (other.seconds - stock_s) / (stock_rows - size)
-    our_row = 1e6 * (large_s - small_s) / (9 * size)
-    added = (stock_row, our_row, stock_row / our_row)
-    return [work, stock_s, small_s, *ratios, large_s, *added, small_gib, large_gib]
+        measure(make, folder=folder, work=work)
+        runs = [
+            [measure(pipeline, folder=folder, work=work, kind=kind) for kind in ("stock", "ours")]
+            for _ in range(REPEATS)
+        ]
+    sides = list(zip(*runs, strict=True))
+    seconds = [statistics.median(run.seconds for run in side) for side in sides]
+    memory = [statistics.median(run.peak_gib for run in side) for side in sides]
+    return [work, *seconds, times_faster(work, *sides), *memory]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=list(CONFIGS))
-    parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--stock-rows", type=int, help="stock's second size; 10 x --rows if unset")
-    options = parser.parse_args()
-    sizes = (options.rows, options.repeats, options.stock_rows or 10 * options.rows)
-    rows = [compare(work, *sizes) for work in CONFIGS if options.only in (None, work)]
-    header = ["Work", "Stock, s", "Ours, s", "Times faster", "With a label transform"]
-    header += ["Ours on 10 x the rows, s"]
-    added = ["Stock's added row, µs", "Ours, µs", "Times cheaper", "GiB", "GiB on 10 x the rows"]
-    print_table([*header, *added], rows)
-    print("The values agree within 1e-5, in every slice.")
-
-
-if __name__ == "__main__":
-    main()
+    header = ["Work", "Stock, s", "Ours, s", "Times faster", "Stock, GiB", "Ours, GiB"]
+    print_table(header, list(map(compare, CONFIGS)))

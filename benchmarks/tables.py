@@ -1,6 +1,6 @@
 """The Evaluator on tables of 30 floats: beside polars, beside tf.data, and with many slices."""
 
-import argparse
+import shutil
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks import evaluator_workloads as workloads
-from benchmarks.harness import Measurement, measure, print_table
+from benchmarks.harness import REPEATS, Measurement, measure, print_table
 
 _NAMES = [f"x{index}" for index in range(30)]
 _WEIGHTS = np.random.default_rng(0).normal(size=(len(_NAMES), 1)).astype(np.float32) / 3
 _METRICS = ("ExampleCount", "AUC", "BinaryAccuracy", "BinaryCrossentropy")
 _METRICS += ("MeanLabel", "MeanPrediction")
-_ROW_GROUP = 2**20
+_ROW_GROUP, _RECORDS_A_FILE = 2**20, 100_000
 # With the overall slice, these make 6 slices and 2,000.
 _VALUES = {"group": 5, "shop": 1999}
 
@@ -55,9 +55,13 @@ def make_records(folder: str, sizes: list[int]) -> Callable[[], None]:
     def write() -> None:
         signature = tf.function(serve).get_concrete_function(tf.TensorSpec([None], tf.string))
         tf.saved_model.save(tf.Module(), f"{folder}/model/Format-Serving", signature)
-        for size in sizes:
-            columns = _columns(np.random.default_rng(0), size)
-            workloads.write_rows(folder, size, {k: v[:, None] for k, v in columns.items()})
+        columns = _columns(np.random.default_rng(0), few := sizes[0])
+        workloads.write_rows(folder, few, {k: v[:, None] for k, v in columns.items()})
+        # Writing records is slow, so the larger input is copies of the smaller.
+        small, large = (Path(workloads.examples_uri(folder, n), "Split-eval") for n in sizes)
+        large.mkdir(parents=True)
+        for index in range(copies := sizes[1] // few):
+            shutil.copy(small / "examples.gz", large / f"examples-{index:05}-of-{copies:05}.gz")
 
     return write
 
@@ -156,10 +160,10 @@ def check_agree(ours: Measurement, theirs: Measurement) -> None:
         np.testing.assert_allclose(found[name], value, 1e-5, err_msg=name)
 
 
-def added_row(folder: str, kind: str, sizes: list[int], repeats: int) -> list[list[Any]]:
+def added_row(folder: str, kind: str, sizes: list[int]) -> list[list[Any]]:
     peer, runs = with_polars if kind == "parquet" else with_tf_data, []
     measure(make_parquet if kind == "parquet" else make_records, folder=folder, sizes=sizes)
-    for _ in range(repeats):
+    for _ in range(REPEATS):
         ours = [measure(component, folder=folder, size=size, kind=kind) for size in sizes]
         theirs = [measure(peer, folder=folder, size=size) for size in sizes]
         check_agree(ours[1], theirs[1])
@@ -174,14 +178,14 @@ def added_row(folder: str, kind: str, sizes: list[int], repeats: int) -> list[li
     ]
 
 
-def many_slices(folder: str, size: int, repeats: int) -> list[list[Any]]:
+def many_slices(folder: str, size: int) -> list[list[Any]]:
     measure(make_parquet, folder=folder, sizes=[size])
     runs = [
         [
             measure(component, folder=folder, size=size, kind="parquet", by=by).seconds
             for by in ("shop", "group")
         ]
-        for _ in range(repeats)
+        for _ in range(REPEATS)
     ]
     return [_medians(f"Seconds for {size:,} rows in 2,000 slices, beside 6", runs)]
 
@@ -192,22 +196,8 @@ def _medians(work: str, pairs: Any) -> list[Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["parquet", "records", "slices"])
-    parser.add_argument("--rows", type=int, default=2_000_000, help="the smaller Parquet file's")
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    rows, repeats, table = options.rows, options.repeats, []
-    works = {
-        "parquet": lambda folder: added_row(folder, "parquet", [rows, 10 * rows], repeats),
-        "records": lambda folder: added_row(folder, "records", [100_000, 1_000_000], repeats),
-        "slices": lambda folder: many_slices(folder, 300_000, repeats),
-    }
-    for name in [options.only] if options.only else works:
-        with tempfile.TemporaryDirectory() as folder:
-            table += works[name](folder)
+    with tempfile.TemporaryDirectory() as folder:
+        table = added_row(folder, "parquet", [2_000_000, 20_000_000])
+        table += added_row(folder, "records", [_RECORDS_A_FILE, 10 * _RECORDS_A_FILE])
+        table += many_slices(folder, 300_000)
     print_table(["Work", "Ours", "Beside", "Ratio"], table)
-
-
-if __name__ == "__main__":
-    main()

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tfx_bridge import kernel
+
 Version = tuple[int, ...]
 
 # The release series of each package that goes with each supported release of TFX.
@@ -75,9 +77,6 @@ _problem = functools.partial(Finding, "problem")
 
 
 def this_installation() -> Installation:
-    # It imports NumPy, which no other command should wait for.
-    from tfx_bridge import kernel
-
     library, version = platform.libc_ver()
     return Installation(
         python=platform.python_version(),

@@ -7,7 +7,8 @@ from typing import TypeVar
 # Unlike os.cpu_count, it follows the process's affinity and its container's quota.
 from joblib import cpu_count
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def in_threads(

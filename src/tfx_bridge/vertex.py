@@ -29,8 +29,9 @@ def compile_job(
     """Returns the Vertex PipelineJob that TFX's KubeflowV2DagRunner makes of the pipeline.
 
     Unlike that runner alone, this keeps the defaults of RuntimeParameters, turns the cache off for
-    LatestPushedModel, and gives an Evaluator Metrics and HTML outputs. Like it, this writes a wheel
-    of each `module_file` under the pipeline root.
+    LatestPushedModel, gives an Evaluator Metrics and HTML outputs, and passes a model's large
+    properties in a file. Like it, this writes a wheel of each `module_file` under the pipeline
+    root.
 
     Args:
         pipeline: the pipeline, with the root that it has on Vertex.
@@ -63,24 +64,29 @@ def compile_job(
         # Vertex runs no driver of ours, so its cache would not see the files change.
         if issubclass(getattr(node, "driver_class", object), CacheKeyDriver):
             job["pipelineSpec"]["root"]["dag"]["tasks"][node.id].pop("cachingOptions", None)
-        if is_evaluator(node):
-            _add_views(job["pipelineSpec"], node.id, name)
+        types = {each.type for each in (*node.inputs.values(), *node.outputs.values())}
+        if is_evaluator(node) or tfx.types.standard_artifacts.Model in types:
+            _use_own_command(job["pipelineSpec"], node, name)
     if output is not None:
         storage.write(storage.location(output), json.dumps(job, indent=2, sort_keys=True).encode())
     return job
 
 
-def _add_views(spec: dict[str, Any], task: str, pipeline_name: str) -> None:
+def _use_own_command(spec: dict[str, Any], node: BaseNode, pipeline_name: str) -> None:
     from tfx_bridge import vertex_task
 
-    component = spec["components"][spec["root"]["dag"]["tasks"][task]["componentRef"]["name"]]
-    component["outputDefinitions"]["artifacts"] |= {
-        key: {"artifactType": {"schemaTitle": title, "schemaVersion": "0.0.1"}}
-        for key, title in vertex_task.VIEWS.items()
-    }
-    container = spec["deploymentSpec"]["executors"][component["executorLabel"]]["container"]
+    component, executors = spec["components"].get(node.id, {}), spec["deploymentSpec"]["executors"]
+    container = executors.get(component.get("executorLabel"), {}).get("container", {})
+    # Importers, resolvers and containers of the user's own have no such command.
+    if container.get("command", [])[-1:] != [vertex_task.run_executor.__module__]:
+        return
     container["command"][-1] = vertex_task.__name__
-    container["args"] += [vertex_task.PIPELINE_FLAG, pipeline_name]
+    if is_evaluator(node):
+        container["args"] += [vertex_task.PIPELINE_FLAG, pipeline_name]
+        component["outputDefinitions"]["artifacts"] |= {
+            key: {"artifactType": {"schemaTitle": title, "schemaVersion": "0.0.1"}}
+            for key, title in vertex_task.VIEWS.items()
+        }
 
 
 def _problems(node: BaseNode) -> Iterator[str]:

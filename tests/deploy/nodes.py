@@ -38,6 +38,16 @@ def Measure(model: InputArtifact[Model]) -> OutputDict(length=int):
 
 
 @tfx.dsl.components.component
+def NoteLength(model: InputArtifact[Model], out: OutputArtifact[Model]):
+    out.set_int_custom_property("length", len(model.get_string_custom_property("text")))
+
+
+@tfx.dsl.components.component
+def NoExamples(examples: OutputArtifact[tfx.types.standard_artifacts.Examples]):
+    examples.split_names = '["train", "eval"]'
+
+
+@tfx.dsl.components.component
 def PushedVersion(model: InputArtifact[Model], out: OutputArtifact[Model]):
     version = model.get_string_custom_property(pushed.VERSION)
     versions_seen.append(None if pushed.is_absent(model) else version)
@@ -45,4 +55,5 @@ def PushedVersion(model: InputArtifact[Model], out: OutputArtifact[Model]):
 
 def run_fn_with_a_large_property(fn_args):
     fn_args.model_properties["text"] = "é" * 90_000
+    fn_args.model_properties["loss"] = 0.25
     tfx.dsl.io.fileio.makedirs(fn_args.serving_model_dir)

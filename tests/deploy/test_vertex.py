@@ -9,7 +9,7 @@ from tfx.v1.types.standard_artifacts import Examples, Model
 from tests.deploy import nodes
 from tests.deploy.vertex_replay import Replay, call_entrypoint
 from tfx_bridge import TransformBundle
-from tfx_bridge.components import TransformedExampleBridge, latest_bundle
+from tfx_bridge.components import Trainer, TransformedExampleBridge, latest_bundle
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.vertex import compile_job
 
@@ -94,3 +94,16 @@ def test_a_runtime_parameter_keeps_its_default(tmp_path):
     job = compile_job(pipeline_of(nodes.Echo(text=text), root=str(tmp_path)), image="image")
     Replay(call_entrypoint).run(job)
     assert (tmp_path / "run-1/Echo/out").read_text() == "as usual"
+
+
+def test_a_large_property_of_a_model_reaches_its_consumer_in_a_file(tmp_path):
+    examples = nodes.NoExamples()
+    run_fn = f"{nodes.__name__}.run_fn_with_a_large_property"
+    trainer = Trainer(examples=examples.outputs["examples"], run_fn=run_fn)
+    measure = nodes.NoteLength(model=trainer.outputs["model"])
+    job = compile_job(pipeline_of(examples, trainer, measure, root=str(tmp_path)), image="image")
+    outputs = Replay(call_entrypoint).run(job)
+    (model,) = outputs["Trainer"]["model"]
+    assert model["metadata"]["loss"] == 0.25
+    assert "text" not in model["metadata"]
+    assert outputs["NoteLength"]["out"][0]["metadata"]["length"] == 90_000

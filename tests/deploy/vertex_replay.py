@@ -84,7 +84,9 @@ class Replay:
                 "outputs": {"artifacts": artifacts, "outputFile": str(output_file)},
             }
             command = [*step["command"], *step["args"]]
-            self.run_command([json.dumps(executor_input) if x == "{{$}}" else x for x in command])
+            command = [json.dumps(executor_input) if x == "{{$}}" else x for x in command]
+            assert max(len(each.encode()) for each in command) < 2**17, "Linux allows no more"
+            self.run_command(command)
             reported = json.loads(output_file.read_text())
             for key, listed in reported.get("artifacts", {}).items():
                 outputs[key]["metadata"].update(listed["artifacts"][0].get("metadata", {}))

@@ -10,9 +10,9 @@ import ml_metadata as mlmd
 import pytest
 from ml_metadata.proto import metadata_store_pb2
 
-from benchmarks.resolver import EXECUTIONS, fill
 from tests.training import grpc_store, long_history
 from tests.training.calls import calls
+from tests.training.long_history import EXECUTIONS, fill
 from tests.training.support import USER_CODE, Workspace
 from tfx_bridge import LabelTransform
 from tfx_bridge.components import Trainer, TransformedExampleBridge, latest_bundle

@@ -3,9 +3,9 @@
 import pytest
 from ml_metadata.proto import metadata_store_pb2
 
-from benchmarks.resolver import fill
 from tests.training import grpc_store, long_history
 from tests.training.calls import calls
+from tests.training.long_history import fill
 from tests.training.support import USER_CODE, Workspace, importer, types
 from tfx_bridge import Bundle, LabelTransform
 from tfx_bridge.components import Trainer, TransformedExampleBridge, latest_bundle, latest_execution

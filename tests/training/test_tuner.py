@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import keras
 import keras_tuner
 import numpy as np
@@ -28,13 +31,15 @@ def legacy_model():
     return model
 
 
-def tune(workspace, make_model, tuner_class=keras_tuner.GridSearch):
+def tune(workspace, make_model, tuner_class=keras_tuner.GridSearch, **limit):
     def build(hp):
-        hp.Choice("rate", [1])
+        hp.Choice("rate", [1, 2, 3])
         return make_model()
 
     def tuner_fn(fn_args):
-        tuner = tuner_class(build, "loss", max_trials=1, directory=fn_args.working_dir)
+        tuner = tuner_class(
+            build, "loss", directory=fn_args.working_dir, **limit or {"max_trials": 1}
+        )
         return tfx.components.TunerFnResult(tuner, DATA)
 
     calls["delegate"].append(tuner_fn)
@@ -63,3 +68,20 @@ def test_what_is_no_model_at_all_keeps_keras_tuners_error(workspace):
 def test_a_legacy_model_still_works_in_a_run_trial_of_ones_own(workspace):
     tune(workspace, legacy_model, OwnTrials)
     assert workspace.artifacts("tuning", "Tuner")["best_hyperparameters"]
+
+
+@pytest.mark.parametrize(
+    ("tuner_class", "limit"),
+    [(keras_tuner.Hyperband, {"max_epochs": 2}), (keras_tuner.GridSearch, {"max_trials": None})],
+)
+def test_a_tuner_with_no_max_trials_lists_all_its_trials(workspace, tuner_class, limit):
+    def model():
+        made = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+        made.compile("sgd", "mse")
+        return made
+
+    tune(workspace, model, tuner_class, **limit)
+    results = workspace.artifacts("tuning", "Tuner")["tuner_results"]
+    trials = json.loads(Path(results.uri, "tuner_results.json").read_text())
+    assert len(trials) > 1
+    assert [each["score"] for each in trials] == sorted(each["score"] for each in trials)

@@ -6,6 +6,8 @@ model can serve as a baseline or a warm start after its own Transform run has be
 
 import dataclasses
 import functools
+import itertools
+import json
 from typing import Any
 
 from tfx_bridge import storage
@@ -17,6 +19,8 @@ from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import MODEL_PROPERTIES, MODEL_RECORD, MODEL_STATISTICS, Json
 
 _GRAPH = "tfx_bridge/transform_graph"
+
+_MOST_BYTES_CARRIED = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +98,21 @@ def set_stored_properties(model: Any) -> None:
             model.set_float_custom_property(name, value)
         else:
             model.set_string_custom_property(name, value)
+
+
+def left_in_file(uri: str) -> list[str]:
+    """Returns the names of the stored properties that a task must not pass on as metadata.
+
+    A consumer gets all its inputs' metadata in one command-line argument, of at most 128 KiB.
+    """
+    if not MODEL_PROPERTIES.is_in(uri):
+        return []
+    sizes = {
+        n: len(json.dumps([n, v])) for n, v in MODEL_PROPERTIES.read(uri)["properties"].items()
+    }
+    names = sorted(sizes, key=sizes.__getitem__)
+    totals = itertools.accumulate(map(sizes.__getitem__, names))
+    return [name for name, total in zip(names, totals, strict=True) if total > _MOST_BYTES_CARRIED]
 
 
 def _record_root(model: Any) -> str | None:

@@ -15,6 +15,7 @@ from tfx_bridge.bundle.sources import Sources
 from tfx_bridge.compat.schemas import feature_specs
 from tfx_bridge.errors import BridgeError, tensorflow_message
 from tfx_bridge.examples.source import ExampleSource
+from tfx_bridge.fan_in import merged
 from tfx_bridge.labels import LabelTransform
 from tfx_bridge.proto import bundle_pb2
 
@@ -36,9 +37,10 @@ def scan_split(
     summary_path: str,
 ) -> Any:
     """Reads each of a split's shards once; writes its statistics and its `SplitSummary`."""
+    tasks = _tasks(shards)
     read = (
         pipeline
-        | "Shards" >> beam.Create(_tasks(shards))
+        | "Shards" >> beam.Create(tasks)
         | "Read" >> beam.ParDo(reader).with_outputs(_SUMMARY, main="batches")
     )
     # Exact top values would hold every distinct string; Transform sketches them too.
@@ -51,7 +53,7 @@ def scan_split(
     )
     return (
         read[_SUMMARY]
-        | "MergeSummaries" >> beam.CombineGlobally(_merge_summaries)
+        | "MergeSummaries" >> merged(_merge_summaries, len(tasks))
         | "WriteSummary" >> beam.Map(lambda content: storage.write(summary_path, content))
     )
 
@@ -101,10 +103,10 @@ def _tasks(shards: Mapping[str, bundle_pb2.ExampleShard]) -> list[list[_Shard]]:
             tasks.append([])
             held = shard.size_bytes
         tasks[-1].append((path, shard.SerializeToString()))
-    return tasks
+    return tasks or [[]]
 
 
-def _merge_summaries(summaries: Iterable[bytes]) -> bytes:
+def _merge_summaries(*summaries: bytes) -> bytes:
     shards: list[bundle_pb2.ExampleShard] = []
     tallies: dict[int, LabelTally] = {}
     sizes = RecordSizes()

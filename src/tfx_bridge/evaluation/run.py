@@ -20,7 +20,6 @@ from tfx_bridge.evaluation.output.on_beam import run_on_beam
 from tfx_bridge.evaluation.output.stages import Stages, run_here
 from tfx_bridge.evaluation.plan import eval_config
 from tfx_bridge.evaluation.plan.plan import make_plan
-from tfx_bridge.storage.formats import DETAILS
 
 _LOG = logging.getLogger("tfx_bridge.evaluation")
 _OBJECTS_A_COLLECTION = 20_000
@@ -44,14 +43,16 @@ def evaluate(job: Job, make_pipeline: Callable[[], beam.Pipeline] | None = None)
         else:
             with unwrapped(), (make_pipeline or pipeline_of)() as pipeline:
                 run_on_beam(pipeline, stages, plan)
-        details = audited(plan, DETAILS.read(stages.output.waiting))
-    details["near_values"] = near_values(plan, _missing_slices(stages.output.validation()))
+        gathered = stages.output.gather()
+        details = audited(plan, gathered.details)
+    details["near_values"] = near_values(plan, _missing_slices(gathered.validation))
     for collector in stages.collectors.named.values():
         collector.publish(details, plan.job)
     for note in details["notes"]:
         _LOG.warning(note)
     models = {each.spec.name: each.path for each in plan.opened if each.path}
-    return stages.output.publish(details, eval_config.as_stored(plan.job), models)
+    gathered = gathered._replace(details=details)
+    return stages.output.publish(gathered, eval_config.as_stored(plan.job), models)
 
 
 def pipeline_of(beam_args: Sequence[str] = ()) -> beam.Pipeline:

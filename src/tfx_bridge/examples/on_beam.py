@@ -1,23 +1,25 @@
-"""Reads an `ExampleSource` in a Beam pipeline."""
+"""Divides the reading of an `ExampleSource` among Beam's workers."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 from apache_beam.options.pipeline_options import DirectOptions
-from apache_beam.transforms.window import GlobalWindows
 
 from tfx_bridge.examples.example_format import ExampleFormat
-from tfx_bridge.examples.rows import BlockCutter, Rows
-from tfx_bridge.examples.source import BLOCK_BYTES, ExampleSource
-from tfx_bridge.examples.tables import BATCH_ROWS
+from tfx_bridge.examples.rows import Rows
+from tfx_bridge.examples.source import ExampleSource, Share
 
-# Small enough that a small file, too, is shared among workers.
-_SHUFFLED_RECORDS = 16
 _MOST_BLOCK_ROWS = 2048
-_CONTENT_KEYS = 1024
+_WORKER_OPTIONS = ("direct_num_workers", "parallelism", "num_workers", "max_num_workers")
+_WORKERS_IF_UNKNOWN = 64
+# With several tasks each, workers end at about the same time.
+_TASKS_A_WORKER = 8
+_FEWEST_TASK_ROWS, _MOST_TASK_ROWS = 16, 2**20
+
+# What one worker takes at a time: some shares to read, or a block that has been read.
+Task = list[Share] | Rows
 
 
 def file_blocks(path: str, format: ExampleFormat) -> Iterator[list[bytes]]:
@@ -31,61 +33,64 @@ def is_alone(pipeline: Any) -> bool:
     return is_local and pipeline.options.view_as(DirectOptions).direct_num_workers == 1
 
 
-def read_blocks(
-    pipeline: Any,
-    source: ExampleSource,
-    rows: int,
-    max_bytes: int = BLOCK_BYTES,
-    *,
-    by_digest: Callable[[Rows], np.ndarray] | None = None,
-) -> Any:
-    """Returns a collection of `Rows` within the limits of a `BlockCutter`, spread over workers.
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """Its blocks are within the limits of a `BlockCutter`. `source` need not list its files."""
 
-    With `by_digest`, all rows that have one digest come in one bundle.
-    """
-    if is_alone(pipeline):
-        # A shuffle would hold every record in memory, to no gain.
-        start = pipeline | "Start" >> beam.Impulse()
-        return start | "Read" >> beam.FlatMap(lambda _: source.blocks(rows, max_bytes))
-    shares = pipeline | "ListShares" >> beam.Create(list(source.shares()))
-    size = rows if source.table else min(_SHUFFLED_RECORDS, rows)
-    read_rows = min(size * _CONTENT_KEYS, BATCH_ROWS) if by_digest else size
-    reader = dataclasses.replace(source, files=())
-    pieces = shares | "Read" >> beam.FlatMap(lambda s: reader.blocks_of([s], read_rows, max_bytes))
-    if by_digest:
-        pieces = (
-            pieces
-            | "KeyByContent" >> beam.FlatMap(_keyed_by_content, by_digest, size)
-            | "Spread" >> beam.GroupByKey()
-            | "DropKeys" >> beam.FlatMapTuple(lambda _, pieces: pieces)
+    source: ExampleSource
+    block_rows: int
+    max_bytes: int
+
+    def blocks(self, task: Task) -> Iterator[Rows]:
+        if isinstance(task, Rows):
+            return iter([task])
+        return self.source.blocks_of(task, self.block_rows, self.max_bytes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Division:
+    """`rows` is an estimate. With `are_few`, the files cannot keep all the workers busy."""
+
+    reader: Reader
+    shares: list[list[Share]]
+    rows: int
+    are_few: bool
+
+    @staticmethod
+    def of(pipeline: Any, source: ExampleSource, block_rows: int, max_bytes: int) -> "Division":
+        sized, workers = source.sized_shares(), _workers(pipeline)
+        rows = sum(size for _, size in sized)
+        task_rows = max(rows // (_TASKS_A_WORKER * workers), _FEWEST_TASK_ROWS)
+        shares, held = list[list[Share]](), 0
+        for share, size in sized:
+            # Small files are read together, since each block has a fixed cost.
+            if not shares or (held := held + size) > min(task_rows, _MOST_TASK_ROWS):
+                shares.append([])
+                held = size
+            shares[-1].append(share)
+        # A compressed file has one reader. A table is divided by its row groups.
+        is_uneven = any(size * workers > 2 * rows for _, size in sized)
+        are_few = not source.table and (len(sized) < workers or is_uneven)
+        block_rows = min(block_rows, task_rows) if are_few else block_rows
+        reader = Reader(dataclasses.replace(source, files=()), block_rows, max_bytes)
+        return Division(reader, shares, rows, are_few)
+
+    @property
+    def task_count(self) -> int:
+        return 1 + self.rows // self.reader.block_rows if self.are_few else len(self.shares)
+
+    def tasks(self, pipeline: Any) -> Any:
+        """With `are_few` they are blocks, which are shared out only by the next shuffle."""
+        shares = pipeline | "ListShares" >> beam.Create(self.shares).with_output_types(Any)
+        reader = self.reader
+        return (
+            shares | "Read" >> beam.FlatMap(lambda s: reader.blocks(s)) if self.are_few else shares
         )
-    elif not source.table:
-        # A compressed file cannot be split, so without a shuffle one worker would get all of it.
-        pieces |= "Spread" >> beam.Reshuffle()
-    return pieces | "Join" >> beam.ParDo(_JoinPieces(rows, max_bytes))
 
 
-def _keyed_by_content(
-    rows: Rows, digests: Callable[[Rows], np.ndarray], size: int
-) -> Iterator[tuple[int, Any]]:
-    keys = (digests(rows) % _CONTENT_KEYS).astype(np.int16)
-    order = np.argsort(keys, kind="stable")
-    for members in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
-        for start in range(0, len(members), size):
-            yield int(keys[members[0]]), rows[members[start : start + size]]
-
-
-class _JoinPieces(beam.DoFn):
-    """Joins small blocks, so that many small files cost no more than one large one."""
-
-    def __init__(self, rows: int, max_bytes: int) -> None:
-        self._limits = rows, max_bytes
-
-    def start_bundle(self) -> None:
-        self._cutter = BlockCutter(*self._limits)
-
-    def process(self, piece: Any) -> Iterator[Any]:
-        return self._cutter.add(piece)
-
-    def finish_bundle(self) -> Iterator[Any]:
-        return map(GlobalWindows.windowed_value, self._cutter.flush())
+def _workers(pipeline: Any) -> int:
+    if is_alone(pipeline):
+        return 1
+    options = pipeline.options.get_all_options(drop_default=True)
+    named = [int(options.get(name) or 0) for name in _WORKER_OPTIONS]
+    return max(named) if max(named) > 0 else _WORKERS_IF_UNKNOWN

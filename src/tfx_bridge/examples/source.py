@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -21,6 +22,7 @@ FORMATS: dict[str, ExampleFormat] = {
 }
 BLOCK_BYTES = 8 << 20
 _PLACES_A_FILE = 2**40
+_SAMPLED_RECORDS, _CHECKSUM_BYTES = 256, 4
 
 # What one reader takes: a file's index and its path, and a part of it, or None for all.
 Share = tuple[int, str, Part | None]
@@ -71,6 +73,19 @@ class ExampleSource:
         for index, path in enumerate(self.files):
             parts = self.table.parts(self._found(path)) if self.table else [None]
             yield from ((index, path, part) for part in parts)
+
+    def sized_shares(self) -> list[tuple[Share, int]]:
+        """Returns each share with its rows. Those of a file of records are an estimate."""
+        if isinstance(format := self.format, TableFormat):
+            parts = ((s, [s[2]] if s[2] else format.parts(s[1])) for s in self.shares())
+            return [(share, sum(part.size for part in own)) for share, own in parts]
+        if (first := next(self.record_blocks(_SAMPLED_RECORDS), None)) is None:
+            return [(share, 0) for share in self.shares()]
+        sample = b"".join(first.records)
+        is_compressed = format.compression(self.file_and_place(first.origins[0])[0])
+        size = len(zlib.compress(sample)) if is_compressed else len(sample)
+        row_bytes = size / len(first) + _CHECKSUM_BYTES
+        return [(s, round((storage.size(s[1]) or 0) / row_bytes)) for s in self.shares()]
 
     def blocks_of(self, shares: Iterable[Share], most_rows: int, max_bytes: int) -> Iterator[Rows]:
         cutter = BlockCutter(most_rows, max_bytes)

@@ -6,11 +6,11 @@
 /* 12 of the 16 registers hold sums. */
 #define ROWS 6
 
-#define FOLD(name, join)                                                     \
-  TARGET static inline float name(__m256 all) {                              \
-    __m128 half = join(_mm256_castps256_ps128(all), _mm256_extractf128_ps(all, 1)); \
-    half = join(half, _mm_movehl_ps(half, half));                            \
-    return _mm_cvtss_f32(join(half, _mm_movehdup_ps(half)));                 \
+#define FOLD(name, join)                                                             \
+  TARGET static inline float name(__m256 all) {                                      \
+    __m128 half = join(_mm256_castps256_ps128(all), _mm256_extractf128_ps(all, 1));  \
+    half = join(half, _mm_movehl_ps(half, half));                                    \
+    return _mm_cvtss_f32(join(half, _mm_movehdup_ps(half)));                         \
   }
 FOLD(LARGEST, _mm_max_ps)
 FOLD(SUM, _mm_add_ps)

@@ -1,7 +1,7 @@
 /* What module.c shares with the code for each instruction set. */
 #include <stdint.h>
 
-/* What one position's scores have shown so far. TALLY in __init__.py has the same layout. */
+/* What one position's scores have shown so far. TALLY in tally.py has the same layout. */
 typedef struct {
   double total;
   int64_t label, predicted, above, not_below;

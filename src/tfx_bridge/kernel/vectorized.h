@@ -83,7 +83,7 @@ TARGET static inline void add_scores(Tally *tally, const float *scores, int64_t 
     if (tally->best != before) tally->total *= exp((double)before - best);
     for (int64_t i = 0; i < whole; i += 2) {
       /* A model's output comes from memory, which would otherwise stand idle in this pass. */
-      __builtin_prefetch(scores + BLOCK + i * LANES), __builtin_prefetch(scores + BLOCK + i * LANES + 16);
+      for (int at = 0; at < PANEL; at += 16) __builtin_prefetch(scores + BLOCK + i * LANES + at);
       sums += exponential(vectors[i] - best) + exponential(vectors[i + 1] - best);
     }
   } else {

@@ -11,16 +11,13 @@ from google.protobuf import json_format
 from kfp import dsl
 
 from tfx_bridge import storage
-from tfx_bridge.bundle.model_record import set_stored_properties
+from tfx_bridge.bundle.model_record import left_in_file, set_stored_properties
 from tfx_bridge.compat.orchestration import Artifact, artifact_from_dicts
 from tfx_bridge.kubeflow.task_spec import inert_json
-from tfx_bridge.storage.formats import MODEL_PROPERTIES
 
 # KFP's metadata turns every number into a double, so the exact artifacts travel as JSON.
 _EXACT_KEY = "tfx_artifacts"
-# A consumer gets its inputs' metadata in one command-line argument, of at most 128 KiB. So a model
-# with larger properties than this is left to bring them in its own file.
-_MOST_BYTES_CARRIED = 4096
+_FEW_BYTES = 4096
 _KFP_TYPES = {"Examples": dsl.Dataset, "Model": dsl.Model, "PushedModel": dsl.Model}
 
 
@@ -43,16 +40,15 @@ def to_metadata(artifacts: Sequence[Artifact], root: str) -> dict[str, Any]:
     for artifact in artifacts:
         inside = artifact.uri == root or artifact.uri.startswith(storage.join(root or "/", ""))
         stored = copy.deepcopy(artifact.mlmd_artifact)
-        is_large = stored.ByteSize() > _MOST_BYTES_CARRIED
-        if in_file := bool(root) and is_large and MODEL_PROPERTIES.is_in(artifact.uri):
-            for name in MODEL_PROPERTIES.read(artifact.uri)["properties"]:
-                stored.custom_properties.pop(name, None)
+        is_large = bool(root) and stored.ByteSize() > _FEW_BYTES
+        for name in (in_file := left_in_file(artifact.uri) if is_large else []):
+            stored.custom_properties.pop(name, None)
         entries.append(
             {
                 "type": json_format.MessageToDict(artifact.artifact_type),
                 "artifact": json_format.MessageToDict(stored),
                 "suffix": artifact.uri.removeprefix(root) if inside else None,
-                "properties_in_file": in_file,
+                "properties_in_file": bool(in_file),
             }
         )
         readable = _readable_properties(stored) if len(artifacts) == 1 else {}

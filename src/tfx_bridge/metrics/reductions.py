@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfx_bridge import kernel
+from tfx_bridge.kernel import tally as kernel
 from tfx_bridge.metrics.outcomes import Columns, Need
 from tfx_bridge.threads import even_spans, in_threads
 

@@ -30,6 +30,10 @@ class SparseSums:
         waiting = sum(len(part.keys) for part in total.pending)
         return total.compact() if waiting > len(self.keys) or len(total.pending) > 64 else total
 
+    def __getstate__(self) -> dict:
+        """What goes to another worker is as small as it can be."""
+        return vars(self.compact() if self.pending else self)
+
     def compact(self) -> "SparseSums":
         """Returns the same sums with ascending, distinct keys."""
         parts = (self, *self.pending)

@@ -15,6 +15,8 @@ from tfx_bridge.errors import BridgeError
 from tfx_bridge.training.inputs import TrainingInputs
 
 _ORIGINAL_CALL = "tfx_bridge_original_call"
+# A distributed oracle takes it as an int32.
+_ALL_TRIALS = 2**31 - 1
 
 
 def as_stock_call(
@@ -52,9 +54,16 @@ def tuner_fn(fn_args: Any) -> Any:
     result = compat.load_user_function(properties, "tuner_fn")(fn_args)
     import keras_tuner
 
+    if oracle := getattr(result.tuner, "oracle", None):
+        oracle.get_best_trials = functools.partial(_best_trials, oracle.get_best_trials)
     if isinstance(result.tuner, keras_tuner.Tuner):
         result.tuner.search = functools.partial(_search, result.tuner.search)
     return result
+
+
+def _best_trials(best_trials: Callable[[int], Any], num_trials: int | None = 1) -> Any:
+    """TFX asks for `max_trials` of them, which is None for Hyperband and for a whole grid."""
+    return best_trials(_ALL_TRIALS if num_trials is None else num_trials)
 
 
 def _search(search: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

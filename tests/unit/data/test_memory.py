@@ -1,4 +1,4 @@
-"""What is held at once is shown here by counts and sizes. The benchmarks' --memory measures it."""
+"""What is held at once is shown here by counts and sizes. benchmarks.large_rows measures it."""
 
 import itertools
 

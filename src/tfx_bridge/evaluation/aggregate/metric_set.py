@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,6 +91,10 @@ class MetricSet:
             (sizes, state), (more, other) = first[key], second[key]
             merged[key] = sizes + more, self.streams[key].accumulator.merge(state, other)
         return merged
+
+    def add_to(self, states: dict[tuple, State], more: Iterable[tuple[tuple, State]]) -> None:
+        for key, state in more:
+            states[key] = self.merge(states.get(key, {}), state)
 
     def samples(self, state: State) -> dict[str, Samples]:
         return {key: self.streams[key].samples(*each) for key, each in sorted(state.items())}

@@ -23,13 +23,30 @@ class Piece(NamedTuple):
     members: np.ndarray
     slices: np.ndarray
 
+    @staticmethod
+    def of(batch: ScoredBatch, query_key: str) -> "Piece":
+        slices, queries = batch.slices, batch.features[query_key].reshape(-1)
+        members = np.concatenate([np.zeros(0, int), *slices.values()])
+        ids = np.repeat(np.arange(len(slices)), list(map(len, slices.values())))
+        return Piece(batch.take(np.arange(len(queries))), queries, list(slices), members, ids)
 
-def in_buckets(batch: ScoredBatch, query_key: str, buckets: int) -> Iterator[tuple[int, Piece]]:
-    """Divides a batch so that a query's rows, from any batch, get the same number."""
-    queries, slices = batch.features[query_key].reshape(-1), batch.slices
-    keys = list(slices)
-    members = np.concatenate([np.zeros(0, int), *slices.values()])
-    slice_ids = np.repeat(np.arange(len(keys)), list(map(len, slices.values())))
+    @staticmethod
+    def joined(pieces: Sequence["Piece"]) -> "Piece":
+        known: dict[tuple, int] = {}
+        members, slices, first = [], [], 0
+        for piece in pieces:
+            ids = [known.setdefault(key, len(known)) for key in piece.keys]
+            slices.append(np.array(ids, int)[piece.slices])
+            members.append(first + piece.members)
+            first += len(piece.queries)
+        batch = ScoredBatch.concatenate([piece.batch for piece in pieces])
+        queries = np.concatenate([piece.queries for piece in pieces])
+        return Piece(batch, queries, list(known), np.concatenate(members), np.concatenate(slices))
+
+
+def in_buckets(piece: Piece, buckets: int) -> Iterator[tuple[int, Piece]]:
+    """Divides a piece so that a query's rows, from any piece, get the same number."""
+    batch, queries, keys, members, slice_ids = piece
     # The low bits draw a query's fold.
     bucket_of = ((hashes(queries) >> 32) % buckets).astype(int)
     in_slices = dict(split_by(bucket_of[members]))
@@ -45,10 +62,9 @@ def whole_queries(pieces: Sequence[Piece]) -> Iterator[tuple[ScoredBatch, np.nda
 
     As in TFMA, a query's rows keep their order, and it is in every slice that one of them is in.
     """
-    batch = ScoredBatch.concatenate([piece.batch for piece in pieces])
-    values = np.concatenate([piece.queries for piece in pieces])
+    batch, values, keys, members, slice_ids = Piece.joined(pieces)
     query_of, distinct = pd.factorize(values, use_na_sentinel=False)
-    keys, pairs = _memberships(pieces, query_of, len(distinct))
+    pairs = np.unique(slice_ids * len(distinct) + query_of[members])
     slice_ids, members = np.divmod(pairs, len(distinct))
     order, lengths = np.argsort(query_of, kind="stable"), np.bincount(query_of)
     starts = np.cumsum(lengths) - lengths
@@ -60,16 +76,3 @@ def whole_queries(pieces: Sequence[Piece]) -> Iterator[tuple[ScoredBatch, np.nda
             slices = {keys[index]: places[each] for index, each in split_by(slice_ids[is_chosen])}
             queries = dataclasses.replace(batch.take(rows), query_rows=length, slices=slices)
             yield queries, hashes(distinct[chosen])
-
-
-def _memberships(
-    pieces: Sequence[Piece], query_of: np.ndarray, queries: int
-) -> tuple[list[tuple], np.ndarray]:
-    """Returns the slices' keys, and each distinct slice * queries + query."""
-    known: dict[tuple, int] = {}
-    pairs, first = [], 0
-    for piece in pieces:
-        ids = [known.setdefault(key, len(known)) for key in piece.keys]
-        pairs.append(np.array(ids, int)[piece.slices] * queries + query_of[first + piece.members])
-        first += len(piece.queries)
-    return list(known), np.unique(np.concatenate(pairs))

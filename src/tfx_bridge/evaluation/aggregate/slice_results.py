@@ -31,10 +31,10 @@ class SliceResults:
     exact_keys: Collection[Any]
     has_plain_rows: bool
 
-    def is_subtracted_from(self, sliced: Sampled) -> bool:
+    def is_subtracted_from(self, key: tuple) -> bool:
         """Whether a slice is the baseline of some cross slice."""
         crosses = self.config.cross_slicing_specs
-        return _matches(sliced[0], [cross.baseline_spec for cross in crosses])
+        return _matches(key, [cross.baseline_spec for cross in crosses])
 
     def of(self, sliced: Sampled, bases: Iterable[Sampled]) -> Iterator[tuple[tuple, Results]]:
         """Yields a slice's values, then those of each cross slice that compares it with a base."""

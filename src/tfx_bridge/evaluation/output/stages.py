@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import dataclasses
 import itertools
 import json
@@ -22,9 +23,10 @@ from tfx_bridge.evaluation.aggregate.slice_results import Sampled, SliceResults
 from tfx_bridge.evaluation.blocks.block import Block
 from tfx_bridge.evaluation.collectors import COLLECTORS
 from tfx_bridge.evaluation.graphs.custom_ops import import_custom_ops
+from tfx_bridge.evaluation.output.parts import Part, commit
 from tfx_bridge.evaluation.output.progress import Progress
 from tfx_bridge.evaluation.output.read_ahead import read_ahead
-from tfx_bridge.evaluation.output.tfma_files import FIELDS, Output, Record
+from tfx_bridge.evaluation.output.tfma_files import Output
 from tfx_bridge.evaluation.output.validation import Validator
 from tfx_bridge.evaluation.plan.plan import Plan
 from tfx_bridge.evaluation.scoring.scorer import Scorer
@@ -32,9 +34,8 @@ from tfx_bridge.evaluation.search.scan import Scan, Scanned
 from tfx_bridge.examples.rows import Rows
 from tfx_bridge.metrics.by_class import ClassTable
 
-BY_SLICE, BY_QUERY, COLLECTED = "by_slice", "by_query", "collected"
-# The rows of one bucket of queries are in memory together.
-BUCKETS_ALONE, BUCKETS_ON_WORKERS = 4, 512
+# The rows of one bucket of queries are in memory together. Wide rows come in small blocks.
+_MOST_BUCKET_ROWS, _MOST_BUCKET_BLOCKS = 2**18, 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Stages:
     custom_ops: str
     drawn_columns: Collection[str] | None
     total_rows: int | None  # A table says how many it has.
+    query_buckets: int
+    bucket_rows: int
 
     @staticmethod
     def of(plan: Plan) -> "Stages":
@@ -67,6 +70,8 @@ class Stages:
             rubber_stamp=bool(candidate and candidate.rubber_stamp),
         )
         wanted = (each for each in COLLECTORS if each.is_wanted(job))
+        bucket_rows = min(_MOST_BUCKET_ROWS, _MOST_BUCKET_BLOCKS * plan.block_rows)
+        sized = plan.examples.sized_shares() if plan.metrics.query_keys else ()
         return Stages(
             plan.scan,
             plan.scorer,
@@ -77,11 +82,13 @@ class Stages:
             job.options.custom_ops,
             plan.needed_columns,
             plan.examples.count_rows(sys.maxsize) if plan.examples.table else None,
+            1 + sum(rows for _, rows in sized) // bucket_rows,
+            bucket_rows,
         )
 
     @property
     def digests(self) -> Callable[[Rows], np.ndarray] | None:
-        """What rows are drawn into folds by, if they are. Equal ones must come in one bundle."""
+        """What rows are drawn into folds by, if they are."""
         metrics = self.metrics
         is_by_row = metrics.has_intervals and not metrics.interval_key and "" in metrics.streams
         return operator.methodcaller("digests", self.drawn_columns) if is_by_row else None
@@ -89,30 +96,28 @@ class Stages:
     def with_bins(self, scanned: Scanned | None) -> "Stages":
         return dataclasses.replace(self, scorer=self.scorer.with_bins(scanned)) if scanned else self
 
-    def add_up_queries(self, bucket: tuple[Any, Iterable[queries.Piece]]) -> Iterator[Any]:
+    def add_up_queries(self, bucket: tuple[Any, Iterable[queries.Piece]]) -> Iterable[Any]:
         (query_key, _), pieces = bucket
-        return self.metrics.of_queries(query_key, list(pieces))
+        states: dict[tuple, State] = {}
+        self.metrics.add_to(states, self.metrics.of_queries(query_key, list(pieces)))
+        return states.items()
 
-    def records(self, sliced: Sampled, bases: Iterable[Sampled] = ()) -> Iterator[Record]:
-        for key, values in self.results.of(sliced, bases):
-            is_told = key == sliced[0] and "" in sliced[1] and analysis.ERROR not in values
-            rows = sliced[1][""].size if is_told else None
-            yield self.output.record(key, self._with_class_names(values), rows)
+    def bases(self, sliced: tuple[tuple, State]) -> Iterator[Sampled]:
+        """Yields a slice's samples if it is the baseline of some cross slice."""
+        if self.results.is_subtracted_from(sliced[0]):
+            yield sliced[0], self.metrics.samples(copy.deepcopy(sliced[1]))
 
-    def write(self, records: Iterable[Record]) -> None:
-        """Takes the records of all slices, and what each bundle collected."""
+    def write_slice(
+        self, part: Part, sliced: tuple[tuple, State], bases: Iterable[Sampled] = ()
+    ) -> None:
+        samples = self.metrics.samples(sliced[1])
+        for key, values in self.results.of((sliced[0], samples), bases):
+            is_told = key == sliced[0] and "" in samples and analysis.ERROR not in values
+            rows = samples[""].size if is_told else None
+            part.add_slice(*self.output.messages(key, self._with_class_names(values)), rows)
 
-        def with_fields() -> Iterator[Record]:
-            total = None
-            for name, content in records:
-                if name != COLLECTED:
-                    yield name, content
-                else:
-                    total = content if total is None else self.collectors.merge(total, content)
-            if total is not None:
-                yield FIELDS, self.collectors.results(total, ())[0]
-
-        self.output.write(with_fields())
+    def write_collected(self, part: Part, collected: Any) -> None:
+        part.add_fields(self.collectors.results(collected, ())[0])
 
     def _with_class_names(self, values: Results) -> Results:
         named = {key: value for key, value in values.items() if value is not None}
@@ -127,45 +132,59 @@ class Stages:
 class Bundle:
     """One worker's pass over some blocks. `collected` is None until it has scored a row."""
 
-    def __init__(self, stages: Stages, buckets: int) -> None:
-        self.stages, self._buckets, self._draw = stages, buckets, RowDraws()
+    def __init__(self, stages: Stages) -> None:
+        self.stages, self.draw = stages, RowDraws()
         self.states: dict[tuple, State] = {}
         self.collected: Any = None
         self.progress = Progress(stages.total_rows)
+        self._pieces: dict[str, list[queries.Piece]] = collections.defaultdict(list)
+        self._waiting_rows = 0
         import_custom_ops(stages.custom_ops)
 
     def add_up(self, read: Sequence[Block]) -> Iterator[tuple[Any, Any]]:
-        """Adds to each slice's state. Yields the rows that wait for the rest of their queries."""
+        """Adds to each slice's state. Yields `waiting_queries` whenever they are many."""
         stages, metrics = self.stages, self.stages.metrics
         for batch in stages.scorer.score(read):
             assert batch.rows is not None
-            draws = self._draw(stages.digests(batch.rows)) if stages.digests else None
-            self.merge(metrics.of_rows(batch, draws))
+            draws = self.draw(stages.digests(batch.rows)) if stages.digests else None
+            metrics.add_to(self.states, metrics.of_rows(batch, draws))
             for key in metrics.query_keys:
-                for bucket, piece in queries.in_buckets(batch, key, self._buckets):
-                    yield (key, bucket), piece
+                self._pieces[key].append(queries.Piece.of(batch, key))
+            self._waiting_rows += batch.num_rows
+            # Divided a batch at a time, many buckets would each get a row or two.
+            if self._waiting_rows >= stages.bucket_rows:
+                yield from self.waiting_queries()
             (state,) = stages.collectors.add(batch, Groups.of([np.arange(batch.num_rows)]))
             is_first = self.collected is None
             self.collected = state if is_first else stages.collectors.merge(self.collected, state)
             self.progress.advance(batch.num_rows)
 
-    def merge(self, keyed: Iterable[tuple[tuple, State]]) -> None:
-        for key, state in keyed:
-            self.states[key] = self.stages.metrics.merge(self.states.get(key, {}), state)
+    def waiting_queries(self) -> Iterator[tuple[Any, Any]]:
+        """Hands over, by query_key and bucket, the rows that wait for the rest of their queries."""
+        self._waiting_rows = 0
+        while self._pieces:
+            key, pieces = self._pieces.popitem()
+            divided = queries.in_buckets(queries.Piece.joined(pieces), self.stages.query_buckets)
+            yield from (((key, bucket), piece) for bucket, piece in divided)
 
 
 def run_here(stages: Stages, blocks: Iterator[Rows]) -> None:
     """Does in this process what `on_beam.run_on_beam` does."""
     if scan := stages.scan:
         stages = stages.with_bins(scan.result(scan.add_up(scan.examples.shares())))
-    bundle, waiting = Bundle(stages, BUCKETS_ALONE), collections.defaultdict(list)
+    bundle, waiting = Bundle(stages), collections.defaultdict(list)
     with contextlib.closing(bundle.progress):
-        for read in read_ahead(map(stages.scorer.read, blocks)):
-            for key, piece in bundle.add_up(read):
-                waiting[key].append(piece)
+        read = read_ahead(map(stages.scorer.read, blocks))
+        early = (keyed for each in read for keyed in bundle.add_up(each))
+        for key, piece in itertools.chain(early, bundle.waiting_queries()):
+            waiting[key].append(piece)
     for bucket in waiting.items():
-        bundle.merge(stages.add_up_queries(bucket))
-    sampled = [(key, stages.metrics.samples(state)) for key, state in bundle.states.items()]
-    bases = list(filter(stages.results.is_subtracted_from, sampled))
-    records = (record for each in sampled for record in stages.records(each, bases))
-    stages.write(itertools.chain(records, [(COLLECTED, bundle.collected)]))
+        stages.metrics.add_to(bundle.states, stages.add_up_queries(bucket))
+    bases = [base for each in bundle.states.items() for base in stages.bases(each)]
+    part = Part(stages.output.waiting)
+    # A slice's results can be far larger than its state, so they are made one at a time.
+    for key in list(bundle.states):
+        stages.write_slice(part, (key, bundle.states.pop(key)), bases)
+    if bundle.collected is not None:
+        stages.write_collected(part, bundle.collected)
+    commit(stages.output.waiting, part.close())

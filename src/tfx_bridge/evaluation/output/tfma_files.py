@@ -1,9 +1,8 @@
 """Writes TFMA's files. They wait in a folder of their own until the run has passed its checks."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 import tensorflow_model_analysis as tfma
@@ -13,19 +12,20 @@ from tfx_bridge.compat import analysis
 from tfx_bridge.evaluation.aggregate.accumulator import Results
 from tfx_bridge.evaluation.aggregate.intervals import Interval
 from tfx_bridge.evaluation.collectors.drift import DRIFT
+from tfx_bridge.evaluation.output import parts
 from tfx_bridge.evaluation.output.validation import Validator
 from tfx_bridge.storage import layout
 from tfx_bridge.storage.formats import DETAILS, Json
 
-FIELDS, SLICE = "fields", "slice"
-_BY_SLICE = {
-    tfma.METRICS_KEY: tfma.metrics.MetricKey,
-    tfma.PLOTS_KEY: tfma.metrics.PlotKey,
-    tfma.ATTRIBUTIONS_KEY: analysis.AttributionsKey,
-}
+_KEY_KINDS = (tfma.metrics.MetricKey, tfma.metrics.PlotKey, analysis.AttributionsKey)
 
-# FIELDS and some of details.json; or SLICE and its rows by key, then its serialized messages.
-Record = tuple[str, Any]
+
+class Gathered(NamedTuple):
+    """What the workers wrote: details.json so far, a `ValidationResult`, and the shards' names."""
+
+    details: Json
+    validation: Any
+    shards: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,62 +41,55 @@ class Output:
         layout.clear_evaluation(self.uri)
         storage.make_folder(self.waiting)
 
-    def record(self, key: tuple, values: Results, rows: int | None) -> Record:
-        """`rows` is None for a slice whose size is not to be told."""
+    def messages(self, key: tuple, values: Results) -> tuple[list[Any], Any]:
+        """Returns a slice's message for each of `parts.OUTPUTS`, and its `ValidationResult`."""
         metrics, plots, attributions = (
-            analysis.only_keys_of((key, values), kind) for kind in _BY_SLICE.values()
+            analysis.only_keys_of((key, values), kind) for kind in _KEY_KINDS
         )
-        messages = (
+        messages = [
             _message(analysis.metrics_message, *metrics),
             _message(analysis.plots_message, *plots),
             analysis.attributions_message(attributions),
-            self.validator.of_slice(*metrics),
-        )
-        size = {messages[0].slice_key.SerializeToString().hex(): rows} if rows else {}
-        return SLICE, [size, *(message.SerializeToString() for message in messages)]
+        ]
+        return messages, self.validator.of_slice(*metrics)
 
-    def write(self, records: Iterable[Record]) -> None:
-        """One process writes everything, since each of Beam's sinks takes longer than most runs."""
-        results = []
-        fields: Json = {"rows": 0, "notes": [], "labels": [], DRIFT: [], "slice_rows": {}}
-        with contextlib.ExitStack() as stack:
-            files = [stack.enter_context(self._file(f"{n}-00000-of-00001")) for n in _BY_SLICE]
-            for name, content in records:
-                if name == FIELDS:
-                    fields |= content
-                    continue
-                size, *messages, validation = content
-                fields["slice_rows"] |= size
-                results.append(validation)
-                for file, message in zip(files, messages, strict=True):
-                    file.write(message)
-        total = self.validator.joined(
-            map(analysis.ValidationResult.FromString, results), fields[DRIFT]
-        )
-        with self._file(tfma.VALIDATIONS_KEY) as file:
-            file.write(total.SerializeToString())
-        fields["slice_rows"] = dict(sorted(fields["slice_rows"].items()))
-        DETAILS.write(self.waiting, fields)
+    def gather(self) -> Gathered:
+        details: Json = {"rows": 0, "notes": [], "labels": [], DRIFT: []}
+        sizes, results, shards = dict[str, int](), [], []
+        for summary in parts.committed(self.waiting):
+            details |= summary["fields"]
+            sizes |= summary["slice_rows"]
+            results += summary["validations"]
+            shards += summary["shards"]
+        validations = map(analysis.ValidationResult.FromString, results)
+        details["slice_rows"] = dict(sorted(sizes.items()))
+        return Gathered(details, self.validator.joined(validations, details[DRIFT]), shards)
 
-    def validation(self) -> Any:
-        """Returns the `ValidationResult` that waits to be published."""
-        return tfma.load_validation_result(self.waiting)
+    def publish(self, gathered: Gathered, config: Any, models: Mapping[str, str]) -> bool | None:
+        """Returns the verdict, or None with no threshold. `models` are their paths, by name.
 
-    def publish(self, details: Json, config: Any, models: Mapping[str, str]) -> bool | None:
-        """Returns the verdict, or None with no threshold. `models` are their paths, by name."""
-        is_ok = bool(self.validation().validation_ok)
-        DETAILS.write(self.uri, details | self.validator.fields())
+        The verdict's file comes last, so a folder that has one has all the others.
+        """
+        DETAILS.write(self.uri, gathered.details | self.validator.fields())
         if analysis.EVAL_CONFIG_NAME not in config.options.disabled_outputs.values:
             text = analysis.eval_run_json(config, models)
             storage.write(storage.join(self.uri, layout.EVAL_CONFIG), text.encode())
-        storage.remove(DETAILS.path(self.waiting))
-        for name in storage.names_in(self.waiting):
-            storage.rename(storage.join(self.waiting, name), storage.join(self.uri, name))
+        for output in parts.OUTPUTS:
+            paths = [parts.shard_path(self.waiting, each, output) for each in gathered.shards]
+            paths = paths or [self._written(output, [])]
+            for index, path in enumerate(paths):
+                name = f"{output}-{index:05}-of-{len(paths):05}.tfrecord"
+                storage.rename(path, storage.join(self.uri, name))
+        verdict = self._written(tfma.VALIDATIONS_KEY, [gathered.validation])
+        storage.rename(verdict, storage.join(self.uri, f"{tfma.VALIDATIONS_KEY}.tfrecord"))
         storage.remove(self.waiting)
-        return is_ok if self.validator.has_verdict else None
+        return bool(gathered.validation.validation_ok) if self.validator.has_verdict else None
 
-    def _file(self, name: str) -> Any:
-        return tf.io.TFRecordWriter(storage.join(self.waiting, f"{name}.tfrecord"))
+    def _written(self, name: str, messages: Iterable[Any]) -> str:
+        with tf.io.TFRecordWriter(path := storage.join(self.waiting, name)) as file:
+            for message in messages:
+                file.write(message.SerializeToString())
+        return path
 
 
 def _message(convert: Callable[..., Any], key: tuple, values: Results) -> Any:

@@ -12,6 +12,7 @@ from scipy import special
 from tfx_bridge import kernel, threads
 from tfx_bridge.evaluation.models.last_layer import tiles
 from tfx_bridge.evaluation.models.last_layer.deferred import Deferred, Layer
+from tfx_bridge.kernel.tally import of_scores
 from tfx_bridge.metrics import Need
 from tfx_bridge.metrics.reductions import reduce_scores
 
@@ -26,7 +27,7 @@ NEEDS = Need.ONE_CLASS & ~Need.UNIFORM_LOSS
 def both(request, monkeypatch):
     """Calls a function with the kernel, and then without."""
     assert kernel.INSTRUCTIONS, kernel.WHY_NOT
-    if not kernel._COMPILED.supports(request.param):
+    if not kernel.COMPILED.supports(request.param):
         pytest.skip(f"this processor has no {request.param}")
 
     def call(function):
@@ -106,7 +107,7 @@ def test_rounding_stays_within_the_margin(both, units):
 @pytest.mark.parametrize(("position", "label"), [(2, 0), (-1, 0), (0, 200), (0, -1)])
 def test_no_index_reads_outside_the_scores(position, label):
     with pytest.raises(ValueError, match="do not agree"):
-        kernel.of_scores(np.zeros((2, 200), "f4"), [position], [label], are_logits=True)
+        of_scores(np.zeros((2, 200), "f4"), [position], [label], are_logits=True)
 
 
 @pytest.mark.parametrize("limit", ["affinity", "quota"])

@@ -38,11 +38,15 @@ class _Counts(NamedTuple):
         return (self.keys >> more) & ~_FOLD_MASK | self.keys & _FOLD_MASK
 
 
-# Some counts, of which only the first may have been through `_compact`.
-_State = list[_Counts]
+class _State(list[_Counts]):
+    """Some counts, of which only the first may have been through `_compact`."""
+
+    def __reduce__(self) -> tuple:
+        """What goes to another worker is as small as it can be."""
+        return _State, ([_compact(self)],)
 
 
-def _compact(state: _State) -> _Counts:
+def _compact(state: Sequence[_Counts]) -> _Counts:
     """Returns ascending, distinct keys, and few enough of them."""
     bits = max(each.dropped_bits for each in state)
     keys = np.concatenate([each.keys_without(bits) for each in state])
@@ -81,15 +85,15 @@ class ScoreCurve(Accumulator):
         positive, negative = ((weight * s).ravel()[groups.members] for s in (label, 1 - label))
         # Copies, so that a slice that waits does not keep the whole batch alive.
         return [
-            [_Counts(0, keys[span].copy(), positive[span].copy(), negative[span].copy())]
+            _State([_Counts(0, *(each[span].copy() for each in (keys, positive, negative)))])
             for span in groups.spans()
         ]
 
     def merge(self, first: _State, second: _State) -> _State:
-        state = first + second
+        state = _State(first + second)
         waiting = sum(len(each.keys) for each in state[1:])
         if waiting > max(2 * len(state[0].keys), _WAITING_SCORES) or len(state) > _WAITING_BATCHES:
-            return [_compact(state)]
+            return _State([_compact(state)])
         return state
 
     def results(self, state: _State, leave_out: Sequence[int]) -> list[Results]:

@@ -11,8 +11,8 @@ import numpy as np
 import threadpoolctl
 from joblib import cpu_count
 
-from tfx_bridge import kernel
 from tfx_bridge.evaluation.models.last_layer.deferred import Deferred, Layer, Summary
+from tfx_bridge.kernel import tally as kernel
 from tfx_bridge.metrics.reductions import exp_total
 from tfx_bridge.threads import even_spans, in_threads
 

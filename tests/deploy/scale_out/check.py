@@ -135,8 +135,11 @@ def test_the_worst_examples_and_the_curves_are_the_same(folder, node):
     assert len(found) == WORST_EXAMPLES
     assert found[["file", "place"]].equals(expected[["file", "place"]])
     assert list(found.loss) == pytest.approx(list(expected.loss))
-    charts = on_cluster.content.get("charts")
-    assert charts == alone.content.get("charts")
+    charts, expected_charts = (each.content["charts"] for each in (on_cluster, alone))
+    # A score's last digit depends on its place in a batch, and so does a bin's mean score.
+    for bin in (each for chart in expected_charts for each in chart["calibration"]):
+        bin["confidence"] = pytest.approx(bin["confidence"], rel=1e-7)
+    assert charts == expected_charts
     assert bool(charts) == (node == "DropIn")
 
 

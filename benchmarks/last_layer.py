@@ -22,7 +22,7 @@ WORK: dict[str, dict[str, Any]] = {
 }
 _FEW, _MANY, _FEW_FOR_STOCK = 128, 1152, 32
 _BATCH_SIZES = (64, 32, 16, 8, 4, 3, 2, 1)
-_LARGE_BATCH_BYTES = 256 * 2**20
+_SMALL_BATCH_BYTES = 30 * 2**20
 _MORE_METRICS = ["Perplexity", "MacroF1"]
 _HUGE = {"depth": 250_000, "length": 512, "softmax": False, "padding": 0}
 _HUGE_ROWS = 96
@@ -36,9 +36,13 @@ def _timed(run: Callable[[], Any]) -> tuple[float, Any]:
 
 def _arithmetic() -> float:
     """Seconds for a row's multiplications and additions, at the best rate of a large product."""
+    import tensorflow as tf
+
     square = np.random.default_rng(0).normal(size=(2048, 2048)).astype("f4")
     share = workloads.LENGTH * workloads.UNITS * workloads.DEPTH / 2048**3
-    return share * min(_timed(lambda: square @ square)[0] for _ in range(10))
+    tensor = tf.constant(square)
+    products = [lambda: square @ square] * 10 + [lambda: tensor @ tensor] * 10
+    return share * min(_timed(product)[0] for product in products)
 
 
 def added_row(folder: str, name: str) -> Callable[[], list[Any]]:
@@ -67,14 +71,14 @@ def added_row(folder: str, name: str) -> Callable[[], list[Any]]:
     def run() -> list[Any]:
         expected, _ = ours(_FEW)(), forward(16)
         sizes, runs = sorted(_BATCH_SIZES, key=forward)[:2], []
-        larger = functools.partial(ours, max_batch_bytes=_LARGE_BATCH_BYTES)
+        smaller = functools.partial(ours, max_batch_bytes=_SMALL_BATCH_BYTES)
         for _ in range(REPEATS):
             floor = min(map(forward, sizes))
             own = slope(ours, _FEW, _MANY)
             costs = [
                 _arithmetic() * (1 - work["padding"]),
                 own,
-                slope(larger, _FEW, _MANY) if "temperature" in work else 0,
+                slope(smaller, _FEW, _MANY) if "temperature" in work else 0,
                 stock_row(expected) if name == "Softmax" else 0,
             ]
             runs.append([1e3 * floor, 1e3 * own, *(each / floor for each in costs)])
@@ -98,7 +102,7 @@ def main() -> None:
     for name in WORK:
         with tempfile.TemporaryDirectory() as folder:
             rows.append(measure(added_row, folder=folder, name=name).result)
-    ratios = ["Arithmetic, x forward", "Ours", "With 256 MiB", "Stock"]
+    ratios = ["Arithmetic, x forward", "Ours", "With 30 MiB", "Stock"]
     print_table(["Work", "Best batch", "Forward, ms a row", "Ours, ms", *ratios], rows)
 
     with tempfile.TemporaryDirectory() as folder:

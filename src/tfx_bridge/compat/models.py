@@ -1,9 +1,10 @@
-"""How TFMA loads a model, and what it takes from one that Keras 2 saved."""
+"""How TFMA loads a model, what it takes from one that Keras 2 saved, and how one is run."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.util import _pywrap_util_port
 from tensorflow_model_analysis.evaluators import keras_util
 from tensorflow_model_analysis.extractors import transformed_features_extractor
 from tensorflow_model_analysis.utils import model_util
@@ -38,6 +39,11 @@ def compiled_metrics(shared_model: Any, model_name: str, eval_config: Any) -> Co
         definitions += [losses, *([loss] for loss in losses)][: len(model.compiled_loss.metrics)]
         return Compiled(each.keys, definitions, loader.construct_fn)
     return None
+
+
+def pools_large_buffers() -> bool:
+    """With oneDNN, TensorFlow keeps large buffers. Without it, each page of each one is a fault."""
+    return bool(_pywrap_util_port.IsMklEnabled())
 
 
 def keras_function(layer: Any, name: str) -> Any:

@@ -12,6 +12,8 @@ from typing import Any
 from tfx_bridge.errors import BridgeError, unknown_name
 
 _MOST_WORST_EXAMPLES, _MOST_BUCKETS = 10_000, 250
+# glibc reuses buffers of up to 32 MiB. It maps larger ones anew, at a fault for each page.
+_BATCH_BYTES = 30 * 2**20
 
 # Takes an option's name and what was given. Returns the value to use, or refuses it.
 _Check = Callable[[str, Any], Any]
@@ -30,6 +32,10 @@ def _positive(name: str, given: Any) -> int:
     if isinstance(given, bool) or not (isinstance(given, numbers.Real) and float(given) >= 1):
         raise BridgeError(f"{name} must be a positive number, not {given!r}.")
     return int(float(given))
+
+
+def _positive_or_none(name: str, given: Any) -> int | None:
+    return None if given is None else _positive(name, given)
 
 
 def _flag(name: str, given: Any) -> bool:
@@ -130,6 +136,7 @@ class Options:
             feature, or a list of the columns that make it.
         custom_ops: The modules that register a SavedModel's ops when they are imported.
         max_batch_bytes: The most memory that one batch of scores, or of a hidden layer, may take.
+            By default it is 30 MiB, or more where that makes a model with many classes faster.
         max_fallback_seconds: How long a metric that is fed one example at a time may be expected
             to take before it is refused.
         cut_last_layer: Whether a large last layer may be applied apart from the model, in tiles.
@@ -147,8 +154,7 @@ class Options:
     engine: str = _option("auto", _one_of("auto", "bridge", "stock"))
     input_features: Mapping[str, str] = _option({}, _feature_names)
     custom_ops: str = _option("", _modules)
-    # glibc reuses buffers of up to 32 MiB. It maps larger ones anew, at a fault for each page.
-    max_batch_bytes: int = _option(30 * 2**20, _positive)
+    max_batch_bytes: int | None = _option(None, _positive_or_none)
     max_fallback_seconds: int = _option(300, _positive)
     cut_last_layer: bool = _option(True, _flag)
     thresholds_on: str = _option("value", _one_of("value", "interval"))
@@ -164,6 +170,10 @@ class Options:
             value = _DEFAULTS[field.name] if given is None else given
             object.__setattr__(self, field.name, field.metadata["check"](field.name, value))
 
+    @property
+    def batch_bytes(self) -> int:
+        return self.max_batch_bytes or _BATCH_BYTES
+
     @staticmethod
     def from_properties(properties: Mapping[str, Any]) -> "Options":
         """Undoes `properties`. Some runners pass a number as a float or as text."""
@@ -177,7 +187,10 @@ class Options:
 
 
 _DEFAULTS = {field.name: field.metadata["default"] for field in dataclasses.fields(Options)}
-PROPERTY_TYPES = {name: int if isinstance(each, int) else str for name, each in _DEFAULTS.items()}
+PROPERTY_TYPES = {
+    field.name: int if field.type in (int, bool, int | None) else str
+    for field in dataclasses.fields(Options)
+}
 
 
 def _encoded(value: Any) -> int | str:
@@ -187,7 +200,7 @@ def _encoded(value: Any) -> int | str:
 
 
 def _decoded(name: str, value: Any) -> Any:
-    if not isinstance(_DEFAULTS[name], Mapping | None):
+    if PROPERTY_TYPES[name] is int or isinstance(_DEFAULTS[name], str):
         return PROPERTY_TYPES[name](value)
     try:
         return json.loads(value or "null") if isinstance(value, str) else value

@@ -87,7 +87,8 @@ static PyObject *of_layer(PyObject *self, PyObject *arguments) {
                        are_below(&labels, count, classes);
   if (is_valid) {
     Py_BEGIN_ALLOW_THREADS;
-    had_memory = tally_layer(kernel, out.buf, count, states.buf, labels.buf, &layer, rounding, slack);
+    had_memory =
+        tally_layer(kernel, out.buf, count, states.buf, labels.buf, &layer, rounding, slack);
     Py_END_ALLOW_THREADS;
   }
   PyBuffer_Release(&out), PyBuffer_Release(&states), PyBuffer_Release(&labels);
@@ -112,7 +113,8 @@ static PyObject *of_scores(PyObject *self, PyObject *arguments) {
     Py_BEGIN_ALLOW_THREADS;
     for (int64_t at = 0; at < count; at++) {
       const float *row = (float *)scores.buf + ((int64_t *)positions.buf)[at] * classes;
-      ((Tally *)out.buf)[at] = tally_row(kernel, row, classes, ((int64_t *)labels.buf)[at], are_logits);
+      const int64_t label = ((int64_t *)labels.buf)[at];
+      ((Tally *)out.buf)[at] = tally_row(kernel, row, classes, label, are_logits);
     }
     Py_END_ALLOW_THREADS;
   }
@@ -136,6 +138,8 @@ static struct PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, "_compiled", NULL, 0,
 
 PyMODINIT_FUNC PyInit__compiled(void) {
   PyObject *module = PyModule_Create(&MODULE);
-  if (module && PyModule_AddIntConstant(module, "SOURCE_CHECKSUM", SOURCE_CHECKSUM)) Py_CLEAR(module);
+  if (module && PyModule_AddIntConstant(module, "SOURCE_CHECKSUM", SOURCE_CHECKSUM)) {
+    Py_CLEAR(module);
+  }
   return module;
 }

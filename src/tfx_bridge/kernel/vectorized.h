@@ -59,7 +59,9 @@ TARGET static inline void add_scores(Tally *tally, const float *scores, int64_t 
   if (peak > tally->second) {
     for (int64_t i = 0; i < whole; i++) {
       if (FLAGS(vectors[i], ALL(tally->second), _CMP_GT_OQ)) {
-        for (int64_t at = i * LANES; at < (i + 1) * LANES; at++) rank(tally, scores[at], first + at);
+        for (int64_t at = i * LANES; at < (i + 1) * LANES; at++) {
+          rank(tally, scores[at], first + at);
+        }
       }
     }
   }
@@ -145,7 +147,8 @@ static void pack_states(const float *states, int64_t count, int64_t units, float
   }
 }
 
-TARGET static int add_layer(Tally *tallies, const float *states, int64_t count, const Layer *layer) {
+TARGET static int add_layer(Tally *tallies, const float *states, int64_t count,
+                            const Layer *layer) {
   const int64_t units = layer->units, panel_floats = (units + 1) * PANEL;
   const int64_t block = least(BLOCK, (PACKED_FLOATS / panel_floats + 1) * PANEL);
   float *logits;

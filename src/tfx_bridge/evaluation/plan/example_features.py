@@ -122,7 +122,7 @@ class ExampleFeatures:
 
     def sample(self, source: BlockSource) -> Block:
         """Reads as many of the first rows as the budget allows: a graph may decode images."""
-        budget, longest = self.job.options.max_batch_bytes // 4, int(self.rows.sizes.max())
+        budget, longest = self.job.options.batch_bytes // 4, int(self.rows.sizes.max())
         row_bytes = max(1, longest, source.read(self.rows[:1]).nbytes)
         return source.read(self.rows[: max(1, max(budget, 2**20) // row_bytes)])
 

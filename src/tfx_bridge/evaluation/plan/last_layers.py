@@ -39,7 +39,7 @@ def with_cuts(planned: PlannedModel, options: Options) -> EvaluatedModel:
         if head.output in wide and (reason := _why_not(model, head, options))
     }
     if wanted := sorted(wide - reasons.keys()):
-        model, more = _cut(model, wanted, planned.sample, options.max_batch_bytes)
+        model, more = _cut(model, wanted, planned.sample, options.batch_bytes)
         reasons |= more
     for output in () if isinstance(model.model, StoredColumns | FrameModel) else sorted(wide):
         what = f"The last layer of the {whose}'s output" + f" {output!r}" * bool(output)

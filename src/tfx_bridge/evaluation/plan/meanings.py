@@ -199,7 +199,7 @@ def _probe(head: Head, planned: PlannedModel, job: Job) -> Evidence | None:
         old.is_stored,
     )
     model = dataclasses.replace(model, heads=[dataclasses.replace(head, prediction=as_logits)])
-    scorer, seen = Scorer([model], Slicer([]), job.options.max_batch_bytes), Evidence.NOTHING
+    scorer, seen = Scorer([model], Slicer([]), job.options.batch_bytes), Evidence.NOTHING
     positions = max(1, math.prod(head.targets(planned.sample).shape))
     probed = planned.sample.rows[: max(2, _PROBED_POSITIONS // positions)]
     scores = [np.zeros(0)]

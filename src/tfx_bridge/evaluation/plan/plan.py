@@ -70,7 +70,7 @@ class Plan:
     def block_bytes(self) -> int:
         """Of records. Parsed, they can take over ten times as much. A searched column is not."""
         is_wide = self.job.options.find_slices and self.examples.table
-        return max(1, self.job.options.max_batch_bytes // (2 if is_wide else 8))
+        return max(1, self.job.options.batch_bytes // (2 if is_wide else 8))
 
     @property
     def uses_extractors(self) -> bool:
@@ -80,7 +80,7 @@ class Plan:
 def make_plan(job: Job) -> Plan:
     """Raises `Unsupported` if the job has no label transform and needs the stock executor."""
     job = example_files.with_checked_files(job)
-    config, max_bytes = eval_config.as_run(job), job.options.max_batch_bytes
+    config, max_bytes = eval_config.as_run(job), job.options.batch_bytes
     if not job.labels:
         unsupported.check_supported(job, config)
     cost.check_declared_matrices(config, max_bytes)
@@ -261,12 +261,13 @@ def _scorer(
     models = [last_layers.with_cuts(each, job.options) for each in planned]
     for model, each in zip(models, planned, strict=True):
         with model.named_in_errors():
-            model_checks.check_rows_are_independent(model, each.sample, job.options.max_batch_bytes)
+            model_checks.check_rows_are_independent(model, each.sample, job.options.batch_bytes)
     if keeps_extracts := any(each.wants_extracts for each in accumulators):
         examples.find_all()
     samples = [each.sample for each in planned]
     models = reading.narrowed(models, samples, examples, None if keeps_extracts else features)
-    return Scorer(models, slicer, job.options.max_batch_bytes, features, keeps_extracts)
+    may_grow = job.options.max_batch_bytes is None
+    return Scorer(models, slicer, job.options.batch_bytes, features, keeps_extracts, may_grow)
 
 
 def _check_queries(job: Job, names: Collection[str], candidate: PlannedModel) -> None:

@@ -84,9 +84,9 @@ def with_scan(
     if all(name in sample.stored and name not in source.stacks for name in quantiles):
         source = dataclasses.replace(source, is_raw=False, preprocessors=())
     source = source.narrowed(quantiles, sample)
-    rows = min(rows, source.rows_within(options.max_batch_bytes))
+    rows = min(rows, source.rows_within(options.batch_bytes))
     scanned = read.narrowed(None if source.columns is None else source.columns | searched)
-    scan = Scan(scanned, source, quantiles, searchable, rows, options.max_batch_bytes)
+    scan = Scan(scanned, source, quantiles, searchable, rows, options.batch_bytes)
     return read if read.columns is None else read.narrowed({*read.columns, *searched}), scan
 
 

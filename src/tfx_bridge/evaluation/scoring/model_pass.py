@@ -17,6 +17,7 @@ from tfx_bridge.evaluation.drift.watch import Watch
 from tfx_bridge.evaluation.job import MissingFeature
 from tfx_bridge.evaluation.models.last_layer.deferred import Deferred
 from tfx_bridge.evaluation.models.model import Model, Output
+from tfx_bridge.evaluation.models.saved_model import SignatureModel
 from tfx_bridge.evaluation.scoring.heads import Head
 from tfx_bridge.evaluation.scoring.predictions.evidence import Evidence
 from tfx_bridge.evaluation.scoring.targets import Targets
@@ -53,6 +54,7 @@ class ModelPass:
     def __init__(self, evaluated: EvaluatedModel, block: Block, targets: Sequence[Targets]) -> None:
         self.evaluated, self.block = evaluated, block
         self._measured_bytes = 0
+        self.whole_score_bytes = 0  # Of a row, once a SavedModel has made all its scores itself.
         self._inputs = evaluated.model.inputs(block)
         self._targets = list(map(self._weighted, evaluated.heads, targets))
         self.positions = max(1, *(math.prod(each.shape) for each in self._targets))
@@ -80,6 +82,9 @@ class ModelPass:
         longest = max(math.prod(each.shape) if each.is_ragged else 0 for each in self._targets)
         size = sum(row_bytes(output, longest) for output in outputs.values())
         self._measured_bytes = max(self._measured_bytes, size, 1)
+        has_scores = not any(isinstance(output, Deferred) for output in outputs.values())
+        if has_scores and isinstance(self.evaluated.model, SignatureModel):
+            self.whole_score_bytes = self._measured_bytes
         for head, targets in zip(self.evaluated.heads, self._targets, strict=True):
             if head.named_by and head.named_by[0]:
                 _check_names(*head.named_by, outputs)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow_model_analysis as tfma
 
+from tfx_bridge.compat.models import pools_large_buffers
 from tfx_bridge.errors import BridgeError
 from tfx_bridge.evaluation.blocks.block import Block, Extracted
 from tfx_bridge.evaluation.scoring.batch import ScoredBatch
@@ -27,6 +28,8 @@ from tfx_bridge.labels.lists import densify
 _DENSE_COPIES = 4
 # While it is added up, a score takes about this many times its own size.
 _COPIES_WHILE_ADDING = 16
+# A call has a fixed cost, which so many rows make small. The budget may grow this far for them.
+_ROWS_A_CALL, _MOST_CALL_BYTES = 16, 144 * 2**20
 # A position's labels and outcomes take about 100 bytes.
 MOST_POSITIONS = 2**18
 _COMPUTED = tfma.constants.TRANSFORMED_FEATURES_KEY
@@ -34,13 +37,17 @@ _COMPUTED = tfma.constants.TRANSFORMED_FEATURES_KEY
 
 @dataclasses.dataclass(frozen=True)
 class Scorer:
-    """The first model is the candidate. `features` are the columns that batches carry."""
+    """The first model is the candidate. `features` are the columns that batches carry.
+
+    With `may_grow`, the user has set no budget, so a call may take more than `max_batch_bytes`.
+    """
 
     models: Sequence[EvaluatedModel]
     slicer: Slicer
     max_batch_bytes: int
     features: Collection[str] = ()
     keeps_extracts: bool = False
+    may_grow: bool = False
     searched: Sequence[Bins] = ()
 
     @functools.cached_property
@@ -98,14 +105,11 @@ class Scorer:
     ) -> Iterator[tuple[slice, ScoredBatch]]:
         """No step goes past one of `ends`. Steps are joined until they fill the budget."""
         held_rows = max(1, MOST_POSITIONS // max(each.positions for each in passes))
-        footprints = (each.model.footprint for each in self.models)
-        limits = (each.rows_within(self.max_batch_bytes, record_bytes) for each in footprints)
-        most_rows = min(held_rows, *limits)
         steps: list[ScoredBatch] = []
         first = start = 0
         while start < ends[-1]:
             end = int(ends[np.searchsorted(ends, start, "right")])
-            rows = slice(start, min(start + self._step_rows(passes, most_rows), end))
+            rows = slice(start, min(start + self._step_rows(passes, held_rows, record_bytes), end))
             steps.append(_step(passes, rows))
             start = rows.stop
             held_bytes = (start - first) * sum(p.row_bytes for p in passes) * self.keeps_scores
@@ -114,14 +118,23 @@ class Scorer:
                 yield slice(first, start), ScoredBatch.concatenate(steps)
                 steps, first = [], start
 
-    def _step_rows(self, passes: Sequence[ModelPass], most: int) -> int:
+    def _step_rows(self, passes: Sequence[ModelPass], most: int, record_bytes: int) -> int:
         """One row at first, where a model does not declare the shape of its output."""
         sizes, rows = [each.row_bytes for each in passes], 1
         if all(sizes):
             row_bytes = _DENSE_COPIES * sum(sizes) if self.keeps_scores else max(sizes)
-            rows = min(most, self.max_batch_bytes // row_bytes)
+            budget = self._call_bytes(max(each.whole_score_bytes for each in passes))
+            limits = (m.model.footprint.rows_within(budget, record_bytes) for m in self.models)
+            rows = min(most, budget // row_bytes, *limits)
         unit = max(each.model.batch_size or 1 for each in self.models)
         return max(1, rows // unit) * unit
+
+    def _call_bytes(self, score_bytes: int) -> int:
+        """A larger call pays only if its buffers are reused, and its scores are reduced at once."""
+        is_reduced = not self.keeps_scores and score_bytes <= self.max_batch_bytes
+        if self.may_grow and is_reduced and pools_large_buffers():
+            return max(self.max_batch_bytes, min(_ROWS_A_CALL * score_bytes, _MOST_CALL_BYTES))
+        return self.max_batch_bytes
 
 
 def shared_targets(

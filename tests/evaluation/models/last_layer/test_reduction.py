@@ -27,10 +27,11 @@ KINDS = {
 PLACES = ("tiles", "numpy_tiles", "device", "device_uncut")
 
 
-def draw(seed):
+def draw(seed, depth_multiple=1):
     """Numbers with few digits, so that every sum is exact."""
     random = np.random.default_rng(seed)
     count, units, depth = random.integers([1, 1, 2], [300, 6, 400])
+    depth += -depth % depth_multiple
     states = random.integers(-2, 3, (count, units)) * random.choice([0, 0.25, 1, 16], (count, 1))
     kernel, bias = random.integers(-2, 3, (units, depth)), random.integers(-2, 3, depth) * 1.0
     bias += random.choice([0, 0, -200, 200])
@@ -76,10 +77,13 @@ def test_streaming_changes_no_column(monkeypatch, kind, place):
     monkeypatch.setattr(deferred, "_SCORES_AT_ONCE", 20_000)
     made, scores = [], Deferred.scores
     monkeypatch.setattr(Deferred, "scores", lambda *a: made.append(len(a[1])) or scores(*a))
-    for seed in range(30):
+    # Without oneDNN, TensorFlow's softmax rounds what is left after a call's last whole vector
+    # in another way. Which equal logits tie would then depend on a row's place in the call.
+    cases = [draw(seed, depth_multiple=16 if kind == "softmax" else 1) for seed in range(30)]
+    for seed, case in enumerate(cases):
         needs = (NEEDS, Need.OUTSCORED_BY, Need.LOSS, NEEDS, Need.ONE_CLASS)[seed % 5]
-        assert_same(*both(kind, place, monkeypatch, *draw(seed), needs, axis=seed % 4 // 2))
-    assert sum(made) < 0.8 * sum(len(draw(seed)[3]) for seed in range(30))
+        assert_same(*both(kind, place, monkeypatch, *case, needs, axis=seed % 4 // 2))
+    assert sum(made) < 0.8 * sum(len(case[3]) for case in cases)
 
 
 def test_copies_of_a_class_tie_and_no_label_outranks_itself():
